@@ -1,0 +1,218 @@
+package storage
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// Batch collects writes that [Store.Apply] makes together or not at all. The
+// zero value is empty. It refers to the messages' bodies and headers, which must
+// not change until it has been applied.
+type Batch struct {
+	sends   []outgoing
+	acks    []*Delivery
+	records []recordWrite
+}
+
+type outgoing struct {
+	Message
+	queues    []string
+	publish   bool
+	mandatory bool
+	remember  time.Duration
+}
+
+type recordWrite struct {
+	Message
+	collection string
+	remove     bool
+}
+
+// Send adds what [Store.Send] does.
+func (b *Batch) Send(queue string, m Message, options ...SendOption) {
+	b.add(outgoing{Message: m, queues: []string{queue}}, options)
+}
+
+// SendTo adds what [Store.SendTo] does.
+func (b *Batch) SendTo(queues []string, m Message, options ...SendOption) {
+	b.add(outgoing{Message: m, queues: slices.Compact(slices.Sorted(slices.Values(queues)))}, options)
+}
+
+// Publish adds what [Store.Publish] does.
+func (b *Batch) Publish(topic string, m Message, options ...SendOption) {
+	m.Topic = topic
+	b.add(outgoing{Message: m, publish: true}, options)
+}
+
+func (b *Batch) add(o outgoing, options []SendOption) {
+	b.sends = append(b.sends, o)
+	for _, option := range options {
+		option(&b.sends[len(b.sends)-1])
+	}
+}
+
+// Ack adds acknowledgements. If any lease is lost, the whole batch fails.
+func (b *Batch) Ack(deliveries ...*Delivery) {
+	b.acks = append(b.acks, deliveries...)
+}
+
+// Set adds what [Store.Set] does.
+func (b *Batch) Set(collection string, m Message) {
+	b.records = append(b.records, recordWrite{Message: m, collection: collection})
+}
+
+// Remove adds what [Store.Remove] does.
+func (b *Batch) Remove(collection, id string) {
+	b.records = append(b.records, recordWrite{Message: Message{ID: id}, collection: collection, remove: true})
+}
+
+// Len returns the number of writes collected.
+func (b *Batch) Len() int { return len(b.sends) + len(b.acks) + len(b.records) }
+
+// group validates the batch and puts it in the driver's terms. Even with an
+// error, the group has the IDs given out so far.
+func (b *Batch) group(s *Store) (driver.Group, error) {
+	var g driver.Group
+	if err := checkSize("writes in a batch", b.Len(), MaxBatch); err != nil {
+		return g, err
+	}
+	e := encoder{maxBody: s.options.MaxBody, now: time.Now()}
+	g.Inserts = make([]driver.Insert, 0, len(b.sends))
+	for i := range b.sends {
+		insert, err := e.insert(&b.sends[i])
+		if g.Inserts = append(g.Inserts, insert); err != nil {
+			return g, err
+		}
+	}
+	for i := range b.records {
+		write, err := e.record(&b.records[i])
+		if g.Records = append(g.Records, write); err != nil {
+			return g, err
+		}
+	}
+	for _, d := range b.acks {
+		if err := s.checkOwn(d); err != nil {
+			return g, err
+		}
+		g.Settles = append(g.Settles, d.settlement(driver.Ack))
+	}
+	return g, b.checkResends()
+}
+
+// checkResends refuses to send an ID that the batch acknowledges: the send
+// would count as a duplicate of a message that is about to go.
+func (b *Batch) checkResends() error {
+	if len(b.sends) == 0 || len(b.acks) == 0 {
+		return nil
+	}
+	acked := make(map[string]bool, len(b.acks))
+	for _, d := range b.acks {
+		acked[d.id] = true
+	}
+	for i := range b.sends {
+		if id := b.sends[i].ID; acked[id] {
+			return invalid("the batch both acknowledges and sends %q; give the new message another ID", id)
+		}
+	}
+	return nil
+}
+
+// encoder turns the messages of one batch into content, and keeps their total size.
+type encoder struct {
+	maxBody int
+	now     time.Time
+	size    int
+}
+
+func (e *encoder) content(m Message) (driver.Content, error) {
+	if m.ID == "" {
+		id, err := uuid.NewV7()
+		if err != nil {
+			return driver.Content{}, err
+		}
+		m.ID = id.String()
+	}
+	if m.Timestamp.IsZero() {
+		m.Timestamp = e.now
+	}
+	if err := m.check(e.maxBody); err != nil {
+		return driver.Content{ID: m.ID}, err
+	}
+	// The body is copied because a write can outlive a caller that gives up on it.
+	content := driver.Content{ID: m.ID, Envelope: encodeEnvelope(&m), Body: bytes.Clone(m.Body)}
+	e.size += content.Size()
+	return content, checkSize("bytes in a batch", e.size, MaxBatchBytes)
+}
+
+func (e *encoder) insert(o *outgoing) (driver.Insert, error) {
+	content, err := e.content(o.Message)
+	if err = cmp.Or(o.checkDestination(), err, checkDuration("window", o.remember)); err != nil {
+		return driver.Insert{Content: content}, err
+	}
+	return driver.Insert{
+		Content:   content,
+		Digest:    o.digest(),
+		Fresh:     o.ID == "",
+		Queues:    o.queues,
+		Mandatory: o.mandatory,
+		Priority:  o.Priority.Level(),
+		Delay:     ceilMicro(o.Delay),
+		TTL:       ceilMicro(o.TTL),
+		Remember:  ceilMicro(o.remember),
+	}, nil
+}
+
+func (e *encoder) record(r *recordWrite) (driver.RecordWrite, error) {
+	write := driver.RecordWrite{Collection: r.collection, Remove: r.remove, Content: driver.Content{ID: r.ID}}
+	if err := checkCollection(r.collection); err != nil {
+		return write, err
+	}
+	if r.remove {
+		return write, checkName("ID", r.ID)
+	}
+	if r.Delay != 0 {
+		return write, invalid("a record cannot have a delay")
+	}
+	var err error
+	write.Content, err = e.content(r.Message)
+	write.Topic, write.TTL = r.Topic, ceilMicro(r.TTL)
+	return write, err
+}
+
+func (o *outgoing) checkDestination() error {
+	if o.publish {
+		return checkPublishTopic(o.Topic)
+	}
+	if len(o.queues) == 0 {
+		return invalid("no queue is named")
+	}
+	for _, queue := range o.queues {
+		if err := checkQueue(queue); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// digest tells a resend from a conflict. It is stored, so its input is fixed:
+// the queues or else the topic, then the body. No name is empty or holds a NUL.
+func (o *outgoing) digest() driver.Digest {
+	destination := make([]byte, 0, 64)
+	if o.publish {
+		destination = append(append(append(destination, 0), o.Topic...), 0)
+	}
+	for _, queue := range o.queues {
+		destination = append(append(destination, queue...), 0)
+	}
+	hash := sha256.New()
+	hash.Write(append(destination, 0))
+	hash.Write(o.Body)
+	return driver.Digest(hash.Sum(destination[:0]))
+}

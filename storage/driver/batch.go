@@ -1,0 +1,94 @@
+package driver
+
+import "time"
+
+// Batch is the work of one commit.
+type Batch struct {
+	Fence  Fence
+	Groups []Group
+	// Claims names each queue at most once.
+	Claims []Claim
+}
+
+// Outcome answers a [Batch], with a result for each group and a grant for each claim.
+type Outcome struct {
+	Results []Result
+	Grants  []Grant
+}
+
+// Group is a set of writes that happen together or not at all, whatever becomes
+// of the other groups in the batch.
+type Group struct {
+	// Version, unless zero, is the version of the subscriptions from which the
+	// inserts' queues were chosen.
+	Version int64
+	Inserts []Insert
+	Settles []Settle
+	Records []RecordWrite
+}
+
+// Result answers a [Group].
+type Result struct {
+	// Err says why the group was refused. The other fields are then empty.
+	Err error
+	// Duplicate says for each insert whether its ID was known already.
+	Duplicate []bool
+	// Existed says for each record write whether it met an unexpired record.
+	Existed []bool
+}
+
+// Digest stands for a message's destination and body.
+type Digest [16]byte
+
+// Insert stores a message once, with an entry in each of its queues, and
+// creates the queues that are new. The message goes with its last entry.
+type Insert struct {
+	Content
+	Digest Digest
+	// Fresh promises that the ID was just generated, so needs no look-up.
+	Fresh bool
+	// Queues has no repeats. With none, nothing is stored or remembered.
+	Queues []string
+	// Mandatory refuses the group if a new message has no queues.
+	Mandatory bool
+	Priority  int
+	// Delay, unless zero, puts the entries in the delayed lane.
+	Delay time.Duration
+	// TTL is zero for never.
+	TTL time.Duration
+	// Remember keeps the ID and digest known for this long, even once the
+	// message is gone.
+	Remember time.Duration
+}
+
+// Action is what a holder does with an entry.
+type Action int
+
+// The actions. All but Extend and Annotate clear the token.
+const (
+	// Ack removes the entry.
+	Ack Action = iota
+	// Release makes it ready and refunds an attempt.
+	Release
+	// Retry puts it in the taken lane, due after Settle.After.
+	Retry
+	// Bury puts it in the dead lane with Settle.Reason, and ends its expiry.
+	Bury
+	// Extend puts it in the taken lane, due after Settle.After.
+	Extend
+	// Annotate replaces its note with Settle.Note.
+	Annotate
+)
+
+// Ends reports whether the action ends the holder's lease.
+func (a Action) Ends() bool { return a != Extend && a != Annotate }
+
+// Settle acts on an entry, provided that it still bears the token.
+type Settle struct {
+	Key    int64
+	Token  int64
+	Action Action
+	After  time.Duration
+	Reason string
+	Note   []byte
+}

@@ -1,0 +1,50 @@
+package driver
+
+// Task is a kind of work that is too large for one transaction.
+type Task int
+
+// The tasks.
+const (
+	// Sweep removes the expired entries that are not leased, and adds them to
+	// their queue's count, or buries them with [ReasonExpired] if the queue's
+	// policy says so. It also removes expired records and remembered IDs. It
+	// passes over what other transactions have locked.
+	Sweep Task = iota
+	// Purge removes the entries of one ready, delayed, taken or dead lane.
+	Purge
+	// Replay makes dead entries ready, with no attempts and no reason.
+	Replay
+	// Clear removes the selected records.
+	Clear
+	// Drop removes the partition with all that it holds. Only Close follows.
+	Drop
+)
+
+// Chore is a task and what it applies to.
+type Chore struct {
+	Fence Fence
+	Task  Task
+	// Queue and Lane are for Purge and Replay. An unknown queue is empty.
+	Queue string
+	Lane  Lane
+	// ID, unless empty, confines work on the dead lane to one message.
+	ID string
+	// Records is for Clear.
+	Records Selection
+	// After is the Next of the previous part.
+	After Cursor
+	// Limit is about how many things of each kind to handle.
+	Limit int
+}
+
+// Tally says what a part of a chore did.
+type Tally struct {
+	// Entries were removed or replayed. Purge does not count the expired.
+	Entries int
+	// Buried were made dead letters.
+	Buried int
+	// Records were removed. Clear does not count the expired.
+	Records int
+	Next    Cursor
+	More    bool
+}

@@ -1,0 +1,203 @@
+package driver
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// DueLimit is how many due entries of a lane one claim looks at.
+const DueLimit = 1000
+
+// The reasons that the store itself gives for a dead letter.
+const (
+	ReasonExpired = "expired"
+	ReasonLapsed  = "attempt limit reached: the last attempt was not acknowledged"
+)
+
+// Claim leases the head of one queue to its takers. With no takers it only
+// moves what has come due. A claim on an unknown queue does not create it.
+type Claim struct {
+	Queue string
+	// Token is given to the entries taken. It is never zero.
+	Token int64
+	// Scan is how many ready entries to look at.
+	Scan   int
+	Takers []Taker
+}
+
+// Taker is one receiver's share of a claim: at most Count entries, ending with
+// the one that brings their size to Bytes.
+type Taker struct {
+	Count int
+	Bytes int
+	Lease time.Duration
+}
+
+// Grant answers a [Claim].
+type Grant struct {
+	Now    time.Time
+	Policy Policy
+	// Items has a list for each taker, as [Plan] gave them.
+	Items [][]Item
+	// More is [Plan.More].
+	More bool
+}
+
+// View is what a driver reads for a claim. Ready and Due are locked, and leave
+// out entries that another transaction has locked.
+type View struct {
+	Now    time.Time
+	Policy Policy
+	// Ready is the first [Claim.Scan] entries of the ready lane.
+	Ready []Entry
+	// Due is the first [DueLimit] due entries of the delayed lane, and as many
+	// of the taken lane.
+	Due []Entry
+	// Taken is needed for a strict queue only, whose claims run one at a time:
+	// the last [DueLimit] entries of the taken lane, locked by others or not.
+	Taken []Entry
+}
+
+// Plan is what a driver writes for a claim.
+type Plan struct {
+	// Take has, for each taker, the entries to lease as they are to be stored.
+	Take [][]Entry
+	// Promote goes to the ready lane, and keeps its tokens.
+	Promote []Entry
+	// Retire goes to the retired lane.
+	Retire []Entry
+	// Bury goes to the dead lane, by reason.
+	Bury map[string][]Entry
+	// More says that the claim met its bounds, and another may get further.
+	More bool
+}
+
+// Plan decides what a claim does.
+func (c Claim) Plan(view View) Plan {
+	policy := view.Policy.WithDefaults()
+	plan := Plan{Take: make([][]Entry, len(c.Takers)), Bury: map[string][]Entry{}}
+	live := plan.discard(slices.Concat(view.Due, view.Ready), policy, view.Now)
+	slices.SortFunc(live, func(a, b Entry) int {
+		if policy.Strict && (a.Lane == Taken) != (b.Lane == Taken) {
+			return cmp.Compare(b.Lane, a.Lane) // a head keeps its turn through its retries
+		}
+		return compareTurn(a, b)
+	})
+
+	offered := c.offer(live, view)
+	dealt := c.deal(&plan, offered, policy, view.Now)
+	for _, entry := range live[dealt:] {
+		if entry.Lane == Delayed || entry.Lane == Taken && !policy.Strict {
+			plan.Promote = append(plan.Promote, entry)
+		}
+	}
+
+	truncated := c.Scan > 0 && len(view.Ready) >= c.Scan || len(view.Due) >= DueLimit
+	moved := len(live) < len(view.Due)+len(view.Ready) || len(plan.Promote) > 0
+	if policy.Strict {
+		plan.More = truncated && moved && dealt == 0
+	} else {
+		plan.More = truncated && (moved || dealt > 0)
+	}
+	return plan
+}
+
+func compareTurn(a, b Entry) int {
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Seq, b.Seq))
+}
+
+// discard sets aside the expired and the exhausted, and returns the others.
+func (p *Plan) discard(entries []Entry, policy Policy, now time.Time) []Entry {
+	live := entries[:0]
+	for _, entry := range entries {
+		switch {
+		case entry.Expired(now) && policy.DeadLetterExpired:
+			p.Bury[ReasonExpired] = append(p.Bury[ReasonExpired], entry)
+		case entry.Expired(now):
+			p.Retire = append(p.Retire, entry)
+		case policy.Exhausted(entry.Attempts):
+			p.Bury[ReasonLapsed] = append(p.Bury[ReasonLapsed], entry)
+		default:
+			live = append(live, entry)
+		}
+	}
+	return live
+}
+
+// offer returns the prefix of live that may be handed out without overtaking
+// an entry beyond the view.
+func (c Claim) offer(live []Entry, view View) []Entry {
+	if view.Policy.Strict {
+		if len(live) == 0 || view.headIsOut() {
+			return nil
+		}
+		if live = live[:1]; live[0].Lane == Taken {
+			return live
+		}
+	} else if view.lapsesRemain() {
+		return nil
+	}
+	if c.Scan == 0 || len(view.Ready) < c.Scan {
+		return live
+	}
+	last := slices.MaxFunc(view.Ready, compareTurn)
+	if end := slices.IndexFunc(live, func(e Entry) bool { return compareTurn(e, last) > 0 }); end >= 0 {
+		return live[:end]
+	}
+	return live
+}
+
+// headIsOut reports whether a strict queue waits for a lease or a back-off.
+func (v View) headIsOut() bool {
+	return slices.ContainsFunc(v.Taken, func(taken Entry) bool {
+		mine := slices.ContainsFunc(v.Due, func(due Entry) bool { return due.Key == taken.Key })
+		return !mine && (taken.Token != 0 || !taken.Expired(v.Now))
+	})
+}
+
+// lapsesRemain reports whether more leases may have lapsed than the view shows.
+// They all return to their own places before anything is handed out.
+func (v View) lapsesRemain() bool {
+	taken, lapsed := 0, false
+	for _, entry := range v.Due {
+		if entry.Lane == Taken {
+			taken++
+			lapsed = lapsed || entry.Token != 0
+		}
+	}
+	return lapsed && taken >= DueLimit
+}
+
+// deal hands entries round the takers, and returns how many it placed.
+//
+// An entry whose lease lapsed, or that is on its last attempt, goes to a taker
+// alone. Otherwise a message that crashes its consumer would use up the
+// attempts of those that merely lay beside it.
+func (c Claim) deal(plan *Plan, entries []Entry, policy Policy, now time.Time) int {
+	open := make([]int, len(c.Takers))
+	for i := range open {
+		open[i] = i
+	}
+	sizes := make([]int, len(c.Takers))
+	for n, entry := range entries {
+		if len(open) == 0 {
+			return n
+		}
+		i := open[0]
+		open = open[1:]
+		alone := entry.Token != 0 || policy.Exhausted(entry.Attempts+1)
+		if alone && len(plan.Take[i]) > 0 {
+			return n
+		}
+		taker := c.Takers[i]
+		entry.Lane, entry.Due, entry.Token = Taken, now.Add(taker.Lease), c.Token
+		entry.Attempts++
+		plan.Take[i] = append(plan.Take[i], entry)
+		sizes[i] += entry.Size
+		if !alone && len(plan.Take[i]) < taker.Count && sizes[i] < taker.Bytes {
+			open = append(open, i)
+		}
+	}
+	return len(entries)
+}

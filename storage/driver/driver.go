@@ -1,0 +1,122 @@
+// Package driver is the contract between a store and the engine that keeps its
+// data. Programs use package storage; this one is for those who add an engine.
+//
+// A driver reads and writes rows. What to write is decided by the functions
+// here, so that every engine decides alike: [Judge] for writes, [Claim.Plan]
+// for receives and [LockRequest.Decide] for the broker lock. Package
+// storagetest checks the rest.
+package driver
+
+import (
+	"context"
+	"log/slog"
+	"time"
+)
+
+// Driver keeps one partition on one engine.
+//
+// Methods are called concurrently, with validated arguments, and never after
+// Close. Each call is one transaction, durable once it returns nil. A call that
+// fails has changed nothing, unless its error wraps [ErrOutcomeUnknown]. Times
+// come from the engine's clock, to the microsecond. A driver neither keeps nor
+// changes the slices it is given, and those it returns belong to the caller.
+type Driver interface {
+	// Apply writes the groups that [Judge] accepts, in order, and then serves
+	// the claims, which see those writes.
+	Apply(ctx context.Context, batch Batch) (Outcome, error)
+
+	// Heads reports the first entry of each ready, delayed and taken lane that
+	// has one. It is polled: its cost grows with neither the backlog nor the
+	// number of empty queues.
+	Heads(ctx context.Context) ([]Head, error)
+
+	// Browse reads a page of one lane, in the lane's order, without the
+	// entries that have expired.
+	Browse(ctx context.Context, query Query) (Page, error)
+
+	// Records reads a page of unexpired records, oldest first.
+	Records(ctx context.Context, query RecordQuery) (RecordPage, error)
+
+	// Tidy does a bounded part of a chore.
+	Tidy(ctx context.Context, chore Chore) (Tally, error)
+
+	// Catalog reads the settings of one queue, or of all if queue is empty.
+	Catalog(ctx context.Context, queue string) (Catalog, error)
+
+	// Configure changes a queue's settings.
+	Configure(ctx context.Context, change Change) error
+
+	// Lock applies [LockRequest.Decide] to the partition's lock, and returns
+	// the lock as it then stands and whether the request was granted.
+	Lock(ctx context.Context, request LockRequest) (LockState, bool, error)
+
+	// Stats counts the deliveries of any partition's queues, in the byte order
+	// of their names. An unknown partition is [ErrNotFound].
+	Stats(ctx context.Context, partition Partition) ([]QueueStats, error)
+
+	// Partitions lists every partition, by broker and then identity, at a cost
+	// that does not grow with their backlogs.
+	Partitions(ctx context.Context) ([]PartitionInfo, error)
+
+	// Adopt moves all that another partition holds into this one, and returns
+	// the number of messages. They keep their state and their order.
+	// Subscriptions are united, and both subscription versions change. A policy,
+	// a record or a remembered ID of this partition wins over the other's. It
+	// fails with [ErrNotFound], with [ErrInUse] if the other has a live lease or
+	// lock, and with [ErrConflict] if both store a message with the same ID.
+	Adopt(ctx context.Context, from Partition, fence Fence) (int, error)
+
+	// Close frees what the driver opened.
+	Close() error
+}
+
+// Opener connects to an engine and creates the partition if it is new. Its
+// errors never hold a password.
+type Opener func(ctx context.Context, config Config) (Driver, error)
+
+// Config tells an [Opener] what to open.
+type Config struct {
+	// DSN locates the data, in the engine's own terms.
+	DSN string
+	// Schema is the SQL schema that holds the tables. Empty means the
+	// connection's default.
+	Schema string
+	// Partition confines the driver.
+	Partition Partition
+	// SkipMigrations makes an old schema an error instead of upgrading it.
+	SkipMigrations bool
+	// Logger is never nil.
+	Logger *slog.Logger
+}
+
+// Server is an optional part of a [Driver].
+type Server interface {
+	// OnServer reports whether other hosts can share the data.
+	OnServer() bool
+}
+
+// Notifier is an optional part of a [Driver] that lets consumers in other
+// processes wake before their next poll. A notification may be lost. Either
+// method returns [errors.ErrUnsupported] if it can never work.
+type Notifier interface {
+	// Notify tells the partition's other drivers that a queue has changed.
+	Notify(ctx context.Context) error
+	// Listen calls heard for each notification until ctx ends or it fails.
+	Listen(ctx context.Context, heard func()) error
+}
+
+// Transaction is a caller's open transaction on the database of a store.
+type Transaction interface {
+	// Apply writes a group of inserts and acknowledgements for d inside the
+	// transaction. It writes all of the group or none.
+	Apply(ctx context.Context, d Driver, group Group, fence Fence) (Result, error)
+}
+
+// Head is the first entry of a lane.
+type Head struct {
+	Queue string
+	Lane  Lane
+	// In is the time until the entry is due: zero or less if it is, and always
+	// zero in the ready lane.
+	In time.Duration
+}

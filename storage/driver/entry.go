@@ -1,0 +1,102 @@
+package driver
+
+import "time"
+
+// Lane is the part of a queue in which an entry stands. The values are stored.
+type Lane int
+
+// The lanes. Entries that tie are ordered by key.
+const (
+	// Ready entries are ordered by falling priority, then by sequence.
+	Ready Lane = 0
+	// Delayed entries have never been taken. They are ordered by due time.
+	Delayed Lane = 1
+	// Taken entries are leased or, without a token, wait to be retried. They
+	// are ordered by due time.
+	Taken Lane = 2
+	// Dead entries are ordered by sequence. They have no token and no expiry.
+	Dead Lane = 3
+	// Retired entries have expired, and only wait for the sweep. They have no token.
+	Retired Lane = 4
+)
+
+// Entry is one message's place in one queue.
+type Entry struct {
+	// Key identifies the entry in its partition. Entries of one queue get
+	// rising keys, though a key may be reused once its entry is gone.
+	Key int64
+	// Seq is the message's sequence: greater than that of every message that
+	// was already stored when it was sent.
+	Seq      int64
+	Lane     Lane
+	Priority int
+	// Due is when a delay, a back-off or a lease ends. It is zero outside the
+	// delayed and taken lanes.
+	Due time.Time
+	// Expires is zero for never.
+	Expires  time.Time
+	Attempts int
+	// Token is the last holder's proof, or zero once the holder has settled.
+	// It outlasts the lease, so a late holder succeeds unless it was overtaken.
+	Token int64
+	// Size is the length of the envelope and body.
+	Size int
+}
+
+// Expired reports whether the entry is invisible at now.
+func (e Entry) Expired(now time.Time) bool {
+	return !e.Expires.IsZero() && !e.Expires.After(now)
+}
+
+// Leased reports whether a consumer holds the entry at now.
+func (e Entry) Leased(now time.Time) bool {
+	return e.Lane == Taken && e.Token != 0 && e.Due.After(now)
+}
+
+// Content is what a message says. A driver does not look inside it.
+type Content struct {
+	ID       string
+	Envelope []byte
+	Body     []byte
+}
+
+// Size is the length of the envelope and body.
+func (c Content) Size() int { return len(c.Envelope) + len(c.Body) }
+
+// Item is an entry with its message.
+type Item struct {
+	Entry
+	Content
+	// Note is the last value given to [Annotate].
+	Note []byte
+	// Reason says why a dead entry died.
+	Reason string
+}
+
+// Cursor is a driver's position in a listing. The zero value is the start.
+type Cursor struct {
+	Place, Key int64
+}
+
+// Bounds limits a page. It holds at most Count things, and ends with the one
+// that brings its size to Bytes.
+type Bounds struct {
+	After Cursor
+	Count int
+	Bytes int
+}
+
+// Query asks for a page of a lane. An unknown queue is empty.
+type Query struct {
+	Queue string
+	Lane  Lane
+	Bounds
+}
+
+// Page is a part of a lane. It may be empty though More is set.
+type Page struct {
+	Now   time.Time
+	Items []Item
+	Next  Cursor
+	More  bool
+}

@@ -1,0 +1,86 @@
+package driver
+
+import (
+	"cmp"
+	"time"
+)
+
+// Unlimited, as a policy's MaxAttempts, retries for ever.
+const Unlimited = -1
+
+// Policy says how a queue treats failure. The zero value is the default.
+type Policy struct {
+	// MaxAttempts is how often a message is handed out before it becomes a dead
+	// letter: 7 by default, or [Unlimited]. A last attempt is never prefetched,
+	// so a limit of 1 costs one commit for each message received.
+	MaxAttempts int
+	// Backoff is the wait after the first nack, 1 second by default. It doubles
+	// with each attempt.
+	Backoff time.Duration
+	// MaxBackoff ends the doubling: by default at 1 minute, or at Backoff if
+	// that is longer.
+	MaxBackoff time.Duration
+	// DeadLetterExpired keeps expired messages as dead letters.
+	DeadLetterExpired bool
+	// Strict leases only the queue's head, across all processes. The rest wait
+	// until it is acknowledged, expires or dies.
+	Strict bool
+}
+
+// WithDefaults returns the policy with its unset fields filled in.
+func (p Policy) WithDefaults() Policy {
+	p.MaxAttempts = cmp.Or(p.MaxAttempts, 7)
+	p.Backoff = cmp.Or(p.Backoff, time.Second)
+	p.MaxBackoff = cmp.Or(p.MaxBackoff, max(time.Minute, p.Backoff))
+	return p
+}
+
+// Exhausted reports whether no attempt is left after so many.
+func (p Policy) Exhausted(attempts int) bool {
+	limit := p.WithDefaults().MaxAttempts
+	return limit != Unlimited && attempts >= limit
+}
+
+// Queue is a queue's settings.
+type Queue struct {
+	Name   string
+	Policy Policy
+	// Patterns are its subscriptions, in byte order.
+	Patterns []string
+}
+
+// Catalog is the settings of some queues, in the byte order of their names.
+type Catalog struct {
+	// Version is never zero, and rises whenever a subscription comes or goes.
+	// Queues is at least as recent.
+	Version int64
+	Queues  []Queue
+}
+
+// Change sets a policy, adds a subscription or removes them all. The first two
+// create the queue if it is new.
+type Change struct {
+	Fence Fence
+	Queue string
+	// Policy, unless nil, is stored as it is.
+	Policy *Policy
+	// Subscribe, unless empty, is a pattern to add. It may be there already.
+	Subscribe   string
+	Unsubscribe bool
+}
+
+// QueueStats counts a queue's messages. Each is counted once.
+type QueueStats struct {
+	Name string
+	// Ready can be received now. It includes those whose delay, back-off or
+	// lease has run out.
+	Ready  int
+	Leased int
+	// Delayed wait for their delay or back-off to end.
+	Delayed int
+	Dead    int
+	// Unswept have expired, and still take up space.
+	Unswept int
+	// Expired is how many the sweep has removed since the queue was created.
+	Expired int
+}

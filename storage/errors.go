@@ -1,0 +1,84 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// Errors to test for with [errors.Is].
+var (
+	// ErrClosed follows Close, of a store or a consumer.
+	ErrClosed = errors.New("already closed")
+	// ErrEmpty says that a consumer's [Wait] has passed without a message.
+	ErrEmpty = errors.New("the queue is empty")
+	// ErrInvalid refuses an argument.
+	ErrInvalid = driver.ErrInvalid
+	// ErrTooLarge refuses a value past a limit: the store's, with a
+	// [LimitError], or the database server's.
+	ErrTooLarge = driver.ErrTooLarge
+	// ErrNotFound says that there is no such record or partition.
+	ErrNotFound = driver.ErrNotFound
+	// ErrInUse says that another process is at work on the data.
+	ErrInUse = driver.ErrInUse
+	// ErrConflict refuses an ID that is stored with another destination or body.
+	ErrConflict = driver.ErrConflict
+	// ErrNoSubscribers refuses a [Mandatory] message that would reach no queue.
+	ErrNoSubscribers = driver.ErrNoSubscribers
+	// ErrLeaseLost says that a delivery was settled already, has been taken by
+	// another consumer, or is gone.
+	ErrLeaseLost = driver.ErrLeaseLost
+	// ErrLockLost refuses the writes of a store that has lost the broker lock.
+	ErrLockLost = driver.ErrLockLost
+	// ErrUnavailable marks a failure that may pass, such as a lost connection
+	// or a full disk.
+	ErrUnavailable = driver.ErrUnavailable
+	// ErrOutcomeUnknown marks a failed write that may have happened all the
+	// same. Any other failed write certainly did not.
+	ErrOutcomeUnknown = driver.ErrOutcomeUnknown
+	// ErrSchemaOld says that the database needs migrations that were not allowed.
+	ErrSchemaOld = driver.ErrSchemaOld
+	// ErrSchemaNew says that the database needs a newer release of Restante.
+	ErrSchemaNew = driver.ErrSchemaNew
+)
+
+// WriteError is the error of every send, publish, settlement and record write.
+// If it is also [ErrOutcomeUnknown], sending again under the same IDs is safe.
+type WriteError struct {
+	// IDs are those of the messages concerned, generated ones included.
+	IDs []string
+	Err error
+}
+
+func (e *WriteError) Error() string {
+	switch len(e.IDs) {
+	case 0:
+		return e.Err.Error()
+	case 1:
+		return fmt.Sprintf("message %.80q: %v", e.IDs[0], e.Err)
+	default:
+		return fmt.Sprintf("message %.80q and %d more: %v", e.IDs[0], len(e.IDs)-1, e.Err)
+	}
+}
+
+// Unwrap returns the cause.
+func (e *WriteError) Unwrap() error { return e.Err }
+
+// LimitError refuses a value before anything is written. It is [ErrTooLarge].
+type LimitError struct {
+	// What names the value and its unit, such as "body bytes".
+	What        string
+	Size, Limit int
+}
+
+func (e *LimitError) Error() string {
+	return fmt.Sprintf("%v: %d %s, and the limit is %d", ErrTooLarge, e.Size, e.What, e.Limit)
+}
+
+// Unwrap returns [ErrTooLarge].
+func (e *LimitError) Unwrap() error { return ErrTooLarge }
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,274 @@
+package storage
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// roundsPerCommit keeps a commit short when many queues wake together.
+const roundsPerCommit = 256
+
+// receiver is one call waiting for messages. The committer's mutex guards it
+// until done is closed.
+type receiver struct {
+	queue string
+	taker driver.Taker
+	// patient receivers stay in line when the queue turns out to be empty.
+	patient bool
+	// looked says that it has seen the queue empty.
+	looked bool
+	// gone says that its caller gave up during a claim.
+	gone bool
+
+	done       chan struct{}
+	deliveries []*Delivery
+	// claimed is a time before the leases began.
+	claimed time.Time
+	err     error
+}
+
+// line is the receivers of one queue, longest waiting first.
+type line struct {
+	queue     string
+	receivers []*receiver
+	due       bool
+	// claiming says that some of its receivers are away in a round.
+	claiming bool
+	// polled says that a poll made it due.
+	polled bool
+	// deep says that the last claim found only messages to discard.
+	deep bool
+}
+
+func (l *line) dismiss(err error) {
+	for _, r := range l.receivers {
+		r.err = err
+		close(r.done)
+	}
+	l.receivers = nil
+}
+
+// round is one claim on behalf of a line.
+type round struct {
+	line      *line
+	receivers []*receiver
+	claim     driver.Claim
+}
+
+func (c *committer) join(r *receiver) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return errStoreClosed()
+	}
+	l := c.lines[r.queue]
+	if l == nil {
+		l = &line{queue: r.queue}
+		c.lines[r.queue] = l
+	}
+	r.done = make(chan struct{})
+	l.receivers = append(l.receivers, r)
+	c.arrivals++
+	c.schedule(l)
+	return nil
+}
+
+// leave takes a receiver out of its line if it stands there.
+func (c *committer) leave(r *receiver) {
+	l := c.lines[r.queue]
+	if l == nil {
+		return
+	}
+	if i := slices.Index(l.receivers, r); i >= 0 {
+		l.receivers = slices.Delete(l.receivers, i, i+1)
+		close(r.done)
+		c.dropIfIdle(l)
+	}
+}
+
+// endWait has a receiver answered as soon as it has had one look at the queue.
+func (c *committer) endWait(r *receiver) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if r.patient = false; r.looked {
+		c.leave(r)
+	}
+}
+
+// abandon reports whether the caller is free to go. If not, it has been answered.
+func (c *committer) abandon(r *receiver) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	select {
+	case <-r.done:
+		return false
+	default:
+		r.gone = true
+		c.leave(r)
+		return true
+	}
+}
+
+func (c *committer) dropIfIdle(l *line) {
+	if len(l.receivers) == 0 && !l.claiming && !l.due {
+		delete(c.lines, l.queue)
+	}
+}
+
+func (c *committer) schedule(l *line) {
+	if !l.due {
+		l.due = true
+		c.due = append(c.due, l)
+		poke(c.kick)
+	}
+}
+
+func (c *committer) signal(queues []string, polled bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.markDue(queues, polled)
+}
+
+func (c *committer) signalAll() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, l := range c.lines {
+		c.schedule(l)
+	}
+}
+
+func (c *committer) markDue(queues []string, polled bool) {
+	for _, queue := range queues {
+		if l := c.lines[queue]; l != nil {
+			l.polled = polled && !l.due && !l.claiming
+			c.schedule(l)
+		}
+	}
+}
+
+// awaited keeps the heads of the queues on which a receiver waits.
+func (c *committer) awaited(heads []driver.Head) []driver.Head {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.DeleteFunc(heads, func(head driver.Head) bool { return c.lines[head.Queue] == nil })
+}
+
+func (c *committer) hasReceivers() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.lines) > 0
+}
+
+func (c *committer) startRounds() []*round {
+	var rounds []*round
+	taken := 0
+	for ; taken < len(c.due) && len(rounds) < roundsPerCommit; taken++ {
+		l := c.due[taken]
+		if l.due = false; len(l.receivers) == 0 {
+			c.dropIfIdle(l)
+			continue
+		}
+		r := &round{line: l, receivers: l.receivers, claim: newClaim(l.queue)}
+		l.receivers, l.claiming = nil, true
+		for _, receiver := range r.receivers {
+			r.claim.Takers = append(r.claim.Takers, receiver.taker)
+			r.claim.Scan = min(r.claim.Scan+receiver.taker.Count, MaxReceive)
+		}
+		if l.deep {
+			r.claim.Scan = MaxReceive
+		}
+		rounds = append(rounds, r)
+	}
+	c.due = slices.Delete(c.due, 0, taken)
+	return rounds
+}
+
+// newClaim draws a random token, which no restart, restore or reused key repeats.
+func newClaim(queue string) driver.Claim {
+	return driver.Claim{Queue: queue, Token: 1 + rand.Int64N(math.MaxInt64)} //nolint:gosec // unique, not secret
+}
+
+func (c *committer) failRound(r *round, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r.line.claiming = false
+	r.line.receivers = append(r.receivers, r.line.receivers...)
+	r.line.dismiss(err)
+	c.dropIfIdle(r.line)
+}
+
+// finishRound answers the receivers that got something or will not wait, and
+// puts the others back at the front of their line.
+func (c *committer) finishRound(r *round, grant driver.Grant, started time.Time) {
+	deliveries := make([][]*Delivery, len(r.receivers))
+	for i, items := range grant.Items {
+		deliveries[i] = c.deliver(r.line.queue, items, grant, started)
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	l, served := r.line, false
+	var waiting []*receiver
+	for i, receiver := range r.receivers {
+		served = served || len(deliveries[i]) > 0
+		// A message set aside as damaged does not show that the queue is empty.
+		again := grant.More || len(deliveries[i]) == 0 && len(grant.Items[i]) > 0
+		switch {
+		case receiver.gone && len(deliveries[i]) > 0:
+			c.enqueue(settlementWrite(deliveries[i], driver.Settle{Action: driver.Release}))
+		case receiver.gone:
+		case len(deliveries[i]) > 0 || !receiver.patient && !again:
+			receiver.deliveries, receiver.claimed = deliveries[i], started
+			close(receiver.done)
+		default:
+			receiver.looked = !again
+			waiting = append(waiting, receiver)
+			if again {
+				c.schedule(l)
+			}
+		}
+	}
+	if served && l.polled {
+		c.store.waker.hurry()
+	}
+	l.receivers = append(waiting, l.receivers...)
+	l.claiming, l.polled, l.deep = false, false, grant.More && !served
+	if c.closed {
+		l.dismiss(errStoreClosed())
+	}
+	if len(waiting) > 0 {
+		c.store.waker.watch()
+	}
+	c.dropIfIdle(l)
+}
+
+// deliver decodes what was leased. A message that cannot be read becomes a dead
+// letter, so that it neither stops the queue nor vanishes.
+func (c *committer) deliver(queue string, items []driver.Item, grant driver.Grant, started time.Time) []*Delivery {
+	deliveries := make([]*Delivery, 0, len(items))
+	policy := grant.Policy.WithDefaults()
+	for i := range items {
+		item := &items[i]
+		m, err := decodeMessage(item.Content)
+		d := &Delivery{
+			Message: m, Queue: queue, Attempt: item.Attempts, Expires: item.Expires, Note: item.Note,
+			store: c.store, id: item.ID, queue: queue, key: item.Key, token: item.Token, attempt: item.Attempts, policy: policy,
+		}
+		if !item.Expires.IsZero() {
+			d.staleAt = started.Add(item.Expires.Sub(grant.Now))
+		}
+		if err != nil {
+			c.store.log.Error("dead-lettering a message that cannot be read", "queue", queue, "error", err)
+			c.mu.Lock()
+			c.enqueue(settlementWrite([]*Delivery{d}, driver.Settle{Action: driver.Bury, Reason: err.Error()}))
+			c.mu.Unlock()
+			continue
+		}
+		deliveries = append(deliveries, d)
+	}
+	return deliveries
+}

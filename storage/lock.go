@@ -1,0 +1,153 @@
+package storage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// LockOptions configures the broker lock. The zero value is the default.
+type LockOptions struct {
+	// Lease is how long the lock outlives a holder that has stopped renewing
+	// it, 10 seconds by default.
+	Lease time.Duration
+	// Owner names the holder to operators. By default it is the host name and process ID.
+	Owner string
+}
+
+// Lock is a partition's broker lock, which makes one broker active and the
+// others standbys. It is renewed until it is released or lost.
+type Lock struct {
+	store *Store
+	token driver.Fence
+	// held ends when the lock is lost or released.
+	held context.Context
+	end  context.CancelFunc
+}
+
+// Lock waits until it has the broker lock, through database outages too.
+//
+// From then on the database checks the lock inside each of this store's writes.
+// Once it is lost they fail with [ErrLockLost], until it is released or taken
+// again. Stores that never asked for the lock write freely.
+func (s *Store) Lock(ctx context.Context, options LockOptions) (*Lock, error) {
+	request := driver.LockRequest{Owner: options.Owner, Lease: ceilMicro(cmp.Or(options.Lease, 10*time.Second))}
+	if request.Owner == "" {
+		host, _ := os.Hostname() // only a label
+		request.Owner = fmt.Sprintf("%s pid %d", host, os.Getpid())
+	}
+	if err := cmp.Or(checkText("lock owner", request.Owner), checkRenewedLease(request.Lease)); err != nil {
+		return nil, err
+	}
+	if lock := s.lock.Load(); lock != nil && lock.held.Err() == nil {
+		return nil, invalid("this store holds the broker lock already")
+	}
+	for {
+		var granted bool
+		var asked time.Time
+		state, err := call(ctx, s, func(ctx context.Context) (state driver.LockState, err error) {
+			ctx, cancel := context.WithTimeout(ctx, s.options.CommitTimeout)
+			defer cancel()
+			asked = time.Now()
+			state, granted, err = s.driver.Lock(ctx, request)
+			return state, err
+		})
+		wait := min(request.Lease/4, time.Second)
+		switch {
+		case err == nil && granted:
+			return s.hold(state.Token, request.Lease, asked)
+		case err == nil:
+			wait = min(wait, state.Remaining)
+		case ctx.Err() == nil && (errors.Is(err, ErrUnavailable) || errors.Is(err, context.DeadlineExceeded)):
+			s.log.WarnContext(ctx, "cannot ask for the broker lock; will keep trying", "error", err)
+		default:
+			return nil, err
+		}
+		if err := s.sleep(ctx, wait); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (s *Store) hold(token driver.Fence, lease time.Duration, since time.Time) (*Lock, error) {
+	if err := s.enter(); err != nil {
+		return nil, err
+	}
+	lock := &Lock{store: s, token: token}
+	lock.held, lock.end = context.WithCancel(s.running)
+	s.lock.Store(lock)
+	go func() {
+		defer s.users.Done()
+		lock.renewRegularly(lease, since)
+	}()
+	return lock, nil
+}
+
+// Token returns the fencing token, which rises with each new holder.
+func (l *Lock) Token() int64 { return int64(l.token) }
+
+// Lost is closed when the lock is no longer held, or could not be renewed in
+// time. The broker should then stop serving.
+func (l *Lock) Lost() <-chan struct{} { return l.held.Done() }
+
+// Release lets a standby take over at once. The store's later writes need no lock.
+func (l *Lock) Release(ctx context.Context) error {
+	l.end()
+	defer l.store.lock.CompareAndSwap(l, nil)
+	_, err := call(ctx, l.store, func(ctx context.Context) (struct{}, error) { return struct{}{}, l.surrender(ctx) })
+	return err
+}
+
+func (l *Lock) surrender(ctx context.Context) error {
+	_, _, err := l.store.driver.Lock(ctx, driver.LockRequest{Token: l.token})
+	return err
+}
+
+// renewRegularly counts each lease from before it was asked for, so the holder
+// gives up no later than the database lets a standby in.
+func (l *Lock) renewRegularly(lease time.Duration, since time.Time) {
+	s := l.store
+	deadline := time.AfterFunc(time.Until(since.Add(lease)), l.end)
+	defer deadline.Stop()
+	for s.sleep(l.held, lease/5) == nil {
+		asked := time.Now()
+		ctx, cancel := context.WithTimeout(l.held, lease/2)
+		_, granted, err := s.driver.Lock(ctx, driver.LockRequest{Token: l.token, Lease: lease})
+		cancel()
+		switch {
+		case err == nil && granted:
+			deadline.Reset(time.Until(asked.Add(lease)))
+		case err == nil:
+			l.end()
+		case l.held.Err() == nil:
+			s.log.Warn("cannot renew the broker lock", "error", err)
+		}
+	}
+}
+
+// fenced makes a write under the store's lock, if it has ever taken one.
+func fenced[T any](ctx context.Context, s *Store, write func(context.Context, driver.Fence) (T, error)) (T, error) {
+	lock := s.lock.Load()
+	if lock == nil {
+		return write(ctx, 0)
+	}
+	if lock.held.Err() != nil && s.running.Err() == nil {
+		var zero T
+		return zero, ErrLockLost
+	}
+	result, err := write(ctx, lock.token)
+	if errors.Is(err, ErrLockLost) {
+		lock.end()
+	}
+	return result, err
+}
+
+// callFenced is [call] for a write.
+func callFenced[T any](ctx context.Context, s *Store, write func(context.Context, driver.Fence) (T, error)) (T, error) {
+	return call(ctx, s, func(ctx context.Context) (T, error) { return fenced(ctx, s, write) })
+}

@@ -1,0 +1,132 @@
+package storage
+
+import (
+	"cmp"
+	"log/slog"
+	"time"
+)
+
+// DefaultBroker is the default of [Options.Broker].
+const DefaultBroker = "QueueServer"
+
+// Options configures a store. The zero value is the default.
+type Options struct {
+	// Broker and Identity name the partition. An identity without a name is
+	// found by [Identity.Resolve].
+	Broker   string
+	Identity Identity
+	// Schema is the SQL schema that holds the tables, on a server that has
+	// schemas. By default it is the connection's.
+	Schema string
+	// SkipMigrations makes an old schema [ErrSchemaOld] instead of upgrading it.
+	SkipMigrations bool
+	// MaxBody is the largest body accepted: [DefaultMaxBody], or up to [MaxBody].
+	MaxBody int
+	// SweepInterval is the time between background sweeps, 30 seconds by default.
+	SweepInterval time.Duration
+	// DisableSweeper leaves it to the program to call [Store.Sweep].
+	DisableSweeper bool
+	// PollInterval is the longest that waiting consumers go without a look for
+	// what other processes have sent, 100 milliseconds by default.
+	PollInterval time.Duration
+	// CommitTimeout is when a commit is given up, 30 seconds by default.
+	CommitTimeout time.Duration
+	// Logger takes warnings. By default it is [slog.Default].
+	Logger *slog.Logger
+}
+
+func (o Options) resolve() (Options, error) {
+	var err error
+	if o.Identity, err = o.Identity.Resolve(); err != nil {
+		return o, err
+	}
+	o.Broker = cmp.Or(o.Broker, DefaultBroker)
+	o.MaxBody = cmp.Or(o.MaxBody, DefaultMaxBody)
+	o.SweepInterval = cmp.Or(o.SweepInterval, 30*time.Second)
+	o.PollInterval = cmp.Or(o.PollInterval, 100*time.Millisecond)
+	o.CommitTimeout = cmp.Or(o.CommitTimeout, 30*time.Second)
+	o.Logger = cmp.Or(o.Logger, slog.Default())
+	if o.MaxBody < 0 || o.MaxBody > MaxBody {
+		return o, invalid("the body limit %d is not between 1 and %d bytes", o.MaxBody, MaxBody)
+	}
+	return o, cmp.Or(
+		checkName("broker name", o.Broker),
+		checkName("storage identity", o.Identity.Name),
+		checkDuration("sweep interval", o.SweepInterval),
+		checkDuration("poll interval", o.PollInterval),
+		checkDuration("commit timeout", o.CommitTimeout),
+	)
+}
+
+// SendOption changes how a message is sent or published.
+type SendOption func(*outgoing)
+
+// Remember refuses to store the ID a second time within window, even once the
+// message has been acknowledged.
+func Remember(window time.Duration) SendOption {
+	return func(o *outgoing) { o.remember = window }
+}
+
+// Mandatory makes a publish that would reach no queue [ErrNoSubscribers].
+func Mandatory() SendOption {
+	return func(o *outgoing) { o.mandatory = true }
+}
+
+// DefaultLease is the default of [Lease].
+const DefaultLease = 30 * time.Second
+
+// ReceiveOption changes how messages are received or consumed.
+type ReceiveOption func(*receiving)
+
+// Max is the most messages taken at once, up to [MaxReceive]. For a receive it
+// is 1 by default. For a consumer it bounds the prefetch, and is 256 by default.
+func Max(n int) ReceiveOption {
+	return func(r *receiving) { r.count = n }
+}
+
+// Lease is how long other consumers are kept from a message that was taken.
+// A consumer renews it, so there it is how soon a crashed one is replaced.
+func Lease(d time.Duration) ReceiveOption {
+	return func(r *receiving) { r.lease = d }
+}
+
+// Wait is how long to wait on an empty queue. By default a receive does not
+// wait, and a consumer waits for ever.
+func Wait(d time.Duration) ReceiveOption {
+	return func(r *receiving) { r.wait, r.forever = d, false }
+}
+
+type receiving struct {
+	queue   string
+	count   int
+	lease   time.Duration
+	wait    time.Duration
+	forever bool
+}
+
+func (r receiving) with(options []ReceiveOption) (receiving, error) {
+	r.lease = DefaultLease
+	for _, option := range options {
+		option(&r)
+	}
+	if r.count < 1 || r.count > MaxReceive {
+		return r, invalid("the number to take, %d, is not between 1 and %d", r.count, MaxReceive)
+	}
+	return r, cmp.Or(checkQueue(r.queue), checkLease(r.lease), checkDuration("wait", r.wait))
+}
+
+func checkLease(lease time.Duration) error {
+	if lease <= 0 {
+		return invalid("lease %v is not positive", lease)
+	}
+	return checkDuration("lease", lease)
+}
+
+// checkRenewedLease leaves time to renew a lease before it ends.
+func checkRenewedLease(lease time.Duration) error {
+	const least = 50 * time.Millisecond
+	if lease < least {
+		return invalid("lease %v is too short to renew; the least is %v", lease, least)
+	}
+	return checkDuration("lease", lease)
+}

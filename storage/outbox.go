@@ -1,0 +1,66 @@
+package storage
+
+import (
+	"context"
+
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// Outbox writes inside a transaction of the caller's, so that messages and the
+// caller's own rows commit together or not at all. Nothing is durable or visible
+// until the caller commits. A call that fails has written nothing, but the
+// database may have aborted the transaction: roll it back.
+type Outbox struct {
+	store *Store
+	tx    driver.Transaction
+}
+
+// Outbox writes inside tx, which comes from database.Tx or postgres.Tx and
+// must be open on the store's own database.
+func (s *Store) Outbox(tx driver.Transaction) *Outbox {
+	return &Outbox{store: s, tx: tx}
+}
+
+// Send is [Store.Send] inside the transaction.
+func (o *Outbox) Send(ctx context.Context, queue string, m Message, options ...SendOption) (Receipt, error) {
+	var b Batch
+	b.Send(queue, m, options...)
+	return onlyReceipt(o.Apply(ctx, &b))
+}
+
+// Publish is [Store.Publish] inside the transaction.
+func (o *Outbox) Publish(ctx context.Context, topic string, m Message, options ...SendOption) (Receipt, error) {
+	var b Batch
+	b.Publish(topic, m, options...)
+	return onlyReceipt(o.Apply(ctx, &b))
+}
+
+// Ack acknowledges all of the deliveries inside the transaction, or fails with
+// [ErrLeaseLost]. Their leases are no longer renewed, but nobody else can take
+// them while it is open. After a rollback they return when their leases end, or
+// sooner if they are nacked or released.
+func (o *Outbox) Ack(ctx context.Context, deliveries ...*Delivery) error {
+	_, err := o.Apply(ctx, &Batch{acks: deliveries})
+	return err
+}
+
+// Apply is [Store.Apply] inside the transaction, for a batch without records.
+func (o *Outbox) Apply(ctx context.Context, b *Batch) (Result, error) {
+	s := o.store
+	return s.applyWith(ctx, b, func(group driver.Group) (driver.Result, error) {
+		switch {
+		case o.tx == nil:
+			return driver.Result{}, invalid("the transaction is nil")
+		case len(group.Records) > 0:
+			return driver.Result{}, invalid("records cannot be written inside a caller's transaction")
+		}
+		if err := s.enter(); err != nil {
+			return driver.Result{}, err
+		}
+		defer s.users.Done()
+		defer s.waker.hurry()
+		return fenced(ctx, s, func(ctx context.Context, fence driver.Fence) (driver.Result, error) {
+			return o.tx.Apply(ctx, s.driver, group, fence)
+		})
+	})
+}

@@ -1,0 +1,82 @@
+package storage
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+type (
+	// Partition is one broker's share of a database, named by broker and identity.
+	Partition = driver.Partition
+	// PartitionInfo says whether a partition holds anything, and who has its lock.
+	PartitionInfo = driver.PartitionInfo
+	// QueueStats counts a queue's messages by state.
+	QueueStats = driver.QueueStats
+)
+
+// Partition returns the partition to which the store is confined.
+func (s *Store) Partition() Partition { return s.partition }
+
+// Stats counts the messages of each queue, by name. It visits every pending
+// message, though no body.
+func (s *Store) Stats(ctx context.Context) ([]QueueStats, error) {
+	return s.StatsOf(ctx, s.partition)
+}
+
+// StatsOf is [Store.Stats] for any partition of the database, or [ErrNotFound].
+func (s *Store) StatsOf(ctx context.Context, partition Partition) ([]QueueStats, error) {
+	if err := checkPartition(partition); err != nil {
+		return nil, err
+	}
+	return call(ctx, s, func(ctx context.Context) ([]QueueStats, error) { return s.driver.Stats(ctx, partition) })
+}
+
+// Partitions lists every partition of the database.
+func (s *Store) Partitions(ctx context.Context) ([]PartitionInfo, error) {
+	return call(ctx, s, s.driver.Partitions)
+}
+
+// Adopt takes over all that a former identity left behind, in one transaction,
+// and returns the number of messages. Where both partitions have a policy for
+// the same queue, or a record with the same ID, this one's stays.
+//
+// It fails with [ErrInUse] if the other partition holds a live lease or lock,
+// and with [ErrConflict] if both store a message with the same ID.
+func (s *Store) Adopt(ctx context.Context, from Partition) (int, error) {
+	if err := checkPartition(from); err != nil {
+		return 0, err
+	}
+	if from == s.partition {
+		return 0, invalid("partition %q cannot adopt itself", from)
+	}
+	defer s.waker.hurry()
+	return callFenced(ctx, s, func(ctx context.Context, fence driver.Fence) (int, error) {
+		return s.driver.Adopt(ctx, from, fence)
+	})
+}
+
+// Destroy closes the store and deletes its partition with all that it holds.
+// It is meant for scratch partitions, which no other process is using.
+func (s *Store) Destroy(ctx context.Context) error {
+	dropped := false
+	err := s.shutDown(func() error {
+		dropped = true
+		for chore := (driver.Chore{Task: driver.Drop, Limit: pageCount}); ; {
+			tally, err := s.driver.Tidy(ctx, chore)
+			if err != nil || !tally.More {
+				return err
+			}
+			chore.After = tally.Next
+		}
+	})
+	if !dropped {
+		return errStoreClosed()
+	}
+	return err
+}
+
+func checkPartition(p Partition) error {
+	return cmp.Or(checkName("broker name", p.Broker), checkName("storage identity", p.Identity))
+}

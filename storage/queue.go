@@ -1,0 +1,142 @@
+package storage
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+type (
+	// Policy says how a queue treats failure. The zero value is the default:
+	// 7 attempts, with a back-off that doubles from a second to a minute.
+	Policy = driver.Policy
+	// Queue is a queue's name, policy and subscriptions.
+	Queue = driver.Queue
+)
+
+// Unlimited, as a policy's MaxAttempts, retries for ever.
+const Unlimited = driver.Unlimited
+
+// SetPolicy stores a queue's policy for every process. A delivery that is
+// already held is nacked by the policy under which it was taken.
+func (s *Store) SetPolicy(ctx context.Context, queue string, policy Policy) error {
+	err := cmp.Or(checkDuration("back-off", policy.Backoff), checkDuration("longest back-off", policy.MaxBackoff))
+	if err != nil {
+		return err
+	}
+	if policy.MaxAttempts < Unlimited || policy.MaxAttempts > 1<<30 {
+		return invalid("the attempt limit %d is neither between 1 and 2^30 nor Unlimited", policy.MaxAttempts)
+	}
+	policy.Backoff, policy.MaxBackoff = ceilMicro(policy.Backoff), ceilMicro(policy.MaxBackoff)
+	return s.configure(ctx, driver.Change{Queue: queue, Policy: &policy})
+}
+
+// Policy returns a queue's policy, with the defaults filled in.
+func (s *Store) Policy(ctx context.Context, queue string) (Policy, error) {
+	if err := checkQueue(queue); err != nil {
+		return Policy{}, err
+	}
+	catalog, err := s.catalog(ctx, queue)
+	if err != nil || len(catalog.Queues) == 0 {
+		return Policy{}.WithDefaults(), err
+	}
+	return catalog.Queues[0].Policy.WithDefaults(), nil
+}
+
+// Queues lists the partition's queues by name, with the defaults of their
+// policies filled in.
+func (s *Store) Queues(ctx context.Context) ([]Queue, error) {
+	catalog, err := s.catalog(ctx, "")
+	for i := range catalog.Queues {
+		catalog.Queues[i].Policy = catalog.Queues[i].Policy.WithDefaults()
+	}
+	return catalog.Queues, err
+}
+
+// Subscribe makes every later Publish to a matching topic, from any process,
+// reach the queue. In a pattern "." separates segments, "*" stands for one, and
+// a final ">" for zero or more. A queue may have many patterns, and gets a
+// message once however many match.
+func (s *Store) Subscribe(ctx context.Context, queue, pattern string) error {
+	if err := checkPattern(pattern); err != nil {
+		return err
+	}
+	return s.configure(ctx, driver.Change{Queue: queue, Subscribe: pattern})
+}
+
+// Unsubscribe removes all of a queue's patterns, then purges it and returns the
+// number of messages removed. Its dead letters stay.
+func (s *Store) Unsubscribe(ctx context.Context, queue string) (int, error) {
+	if err := s.configure(ctx, driver.Change{Queue: queue, Unsubscribe: true}); err != nil {
+		return 0, err
+	}
+	return s.Purge(ctx, queue)
+}
+
+func (s *Store) configure(ctx context.Context, change driver.Change) error {
+	if err := checkQueue(change.Queue); err != nil {
+		return err
+	}
+	_, err := callFenced(ctx, s, func(ctx context.Context, fence driver.Fence) (struct{}, error) {
+		change.Fence = fence
+		return struct{}{}, s.driver.Configure(ctx, change)
+	})
+	return err
+}
+
+func (s *Store) catalog(ctx context.Context, queue string) (driver.Catalog, error) {
+	return call(ctx, s, func(ctx context.Context) (driver.Catalog, error) { return s.driver.Catalog(ctx, queue) })
+}
+
+// backoff is the wait after the given attempt has failed.
+func backoff(policy Policy, attempt int) time.Duration {
+	wait := policy.Backoff
+	for ; attempt > 1 && wait < policy.MaxBackoff; attempt-- {
+		wait *= 2
+	}
+	return min(wait, policy.MaxBackoff)
+}
+
+// routes caches the subscriptions. Each publish has their version checked in
+// its own transaction, so a stale cache costs a retry and never a message.
+type routes struct {
+	table atomic.Pointer[routeTable]
+	// loading has room for the one caller that reloads.
+	loading chan struct{}
+}
+
+type routeTable struct {
+	version int64
+	tree    topicTree
+}
+
+// other returns a table whose version is not stale, or else a fresh one.
+func (r *routes) other(ctx context.Context, s *Store, stale int64) (*routeTable, error) {
+	if table := r.table.Load(); table != nil && table.version != stale {
+		return table, nil
+	}
+	select {
+	case r.loading <- struct{}{}:
+		defer func() { <-r.loading }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if table := r.table.Load(); table != nil && table.version != stale {
+		return table, nil
+	}
+	catalog, err := s.catalog(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	table := &routeTable{version: catalog.Version}
+	for _, queue := range catalog.Queues {
+		for _, pattern := range queue.Patterns {
+			table.tree.add(pattern, queue.Name)
+		}
+	}
+	r.table.Store(table)
+	return table, nil
+}

@@ -1,0 +1,66 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// Receive leases the first messages of a queue: one unless [Max] allows more,
+// and none if the queue stays empty for the [Wait]. Nothing renews their leases.
+//
+// It may return fewer than there are. It stops at about 4 MiB, and a message
+// whose last lease lapsed, or that is on its last attempt, comes alone.
+func (s *Store) Receive(ctx context.Context, queue string, options ...ReceiveOption) ([]*Delivery, error) {
+	settings, err := receiving{queue: queue, count: 1}.with(options)
+	if err != nil {
+		return nil, err
+	}
+	deliveries, _, err := s.receive(ctx, settings)
+	return deliveries, err
+}
+
+// receive also returns a time before the leases began.
+func (s *Store) receive(ctx context.Context, settings receiving) ([]*Delivery, time.Time, error) {
+	deadline := time.Now().Add(settings.wait)
+	for pause := newPause(); ; {
+		r, err := s.standInLine(ctx, settings)
+		if err != nil {
+			return nil, time.Time{}, err
+		}
+		if !errors.Is(r.err, driver.ErrBusy) {
+			return r.deliveries, r.claimed, r.err
+		}
+		if err := pause.wait(ctx, s); err != nil {
+			return nil, time.Time{}, err
+		}
+		settings.wait = time.Until(deadline)
+	}
+}
+
+func (s *Store) standInLine(ctx context.Context, settings receiving) (*receiver, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	r := &receiver{
+		queue:   settings.queue,
+		taker:   driver.Taker{Count: settings.count, Bytes: pageBytes, Lease: ceilMicro(settings.lease)},
+		patient: settings.forever || settings.wait > 0,
+	}
+	if err := s.committer.join(r); err != nil {
+		return nil, err
+	}
+	if settings.wait > 0 {
+		defer time.AfterFunc(settings.wait, func() { s.committer.endWait(r) }).Stop()
+	}
+	select {
+	case <-r.done:
+	case <-ctx.Done():
+		if s.committer.abandon(r) {
+			return nil, ctx.Err()
+		}
+	}
+	return r, nil
+}

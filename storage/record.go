@@ -1,0 +1,106 @@
+package storage
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// Record is a message kept in a collection, apart from the queues, for a broker
+// that dispatches by itself. It stays until it is removed or expires.
+type Record struct {
+	Message
+	// Expires is on the database's clock, and zero for never.
+	Expires time.Time
+}
+
+// Filter narrows a collection for [Store.Get] and [Store.Clear].
+type Filter func(*driver.Selection)
+
+// WithTopic keeps the records of exactly this topic, which may be empty.
+func WithTopic(topic string) Filter {
+	return func(s *driver.Selection) { s.Topic = &topic }
+}
+
+// Set stores a record and returns its ID. It replaces one with that ID in every
+// field, expiry included, but keeps its place in the collection.
+func (s *Store) Set(ctx context.Context, collection string, m Message) (string, error) {
+	var b Batch
+	b.Set(collection, m)
+	result, err := s.Apply(ctx, &b)
+	if err != nil {
+		return "", err
+	}
+	return result.Set[0], nil
+}
+
+// Remove deletes a record, and reports whether there was one.
+func (s *Store) Remove(ctx context.Context, collection, id string) (bool, error) {
+	var b Batch
+	b.Remove(collection, id)
+	result, err := s.Apply(ctx, &b)
+	return err == nil && result.Removed[0], err
+}
+
+// GetOne returns one record, or [ErrNotFound].
+func (s *Store) GetOne(ctx context.Context, collection, id string) (Record, error) {
+	if err := checkName("ID", id); err != nil {
+		return Record{}, err
+	}
+	for record, err := range s.Get(ctx, collection, func(s *driver.Selection) { s.ID = id }) {
+		return record, err
+	}
+	return Record{}, fmt.Errorf("record %q of %q: %w", id, collection, ErrNotFound)
+}
+
+// Get yields a collection's records, oldest first. It reads in pages and holds
+// no connection between them, so the loop may write. An error ends the loop.
+func (s *Store) Get(ctx context.Context, collection string, filters ...Filter) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		selection, err := selectRecords(collection, filters)
+		if err != nil {
+			yield(Record{}, err)
+			return
+		}
+		query := driver.RecordQuery{Selection: selection, Bounds: firstPage()}
+		for more := true; more; {
+			page, err := call(ctx, s, func(ctx context.Context) (driver.RecordPage, error) { return s.driver.Records(ctx, query) })
+			if err != nil {
+				yield(Record{}, err)
+				return
+			}
+			for _, record := range page.Records {
+				m, err := decodeMessage(record.Content)
+				if !yield(Record{Message: m, Expires: record.Expires}, err) || err != nil {
+					return
+				}
+			}
+			query.Bounds, more = nextPage(query.Bounds, page.Next), page.More
+		}
+	}
+}
+
+// Clear deletes a collection's records and returns their number. It works in
+// steps: after an error, some may be gone.
+func (s *Store) Clear(ctx context.Context, collection string, filters ...Filter) (int, error) {
+	selection, err := selectRecords(collection, filters)
+	if err != nil {
+		return 0, err
+	}
+	total, err := s.tidy(ctx, driver.Chore{Task: driver.Clear, Records: selection})
+	return total.Records, err
+}
+
+func checkCollection(name string) error { return checkName("collection name", name) }
+
+func selectRecords(collection string, filters []Filter) (driver.Selection, error) {
+	selection := driver.Selection{Collection: collection}
+	for _, filter := range filters {
+		filter(&selection)
+	}
+	return selection, cmp.Or(checkCollection(collection), checkText("topic", *cmp.Or(selection.Topic, new(string))))
+}

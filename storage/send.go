@@ -1,0 +1,168 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// Receipt confirms a send or a publish.
+type Receipt struct {
+	ID string
+	// Queues is the number of queues that the message was added to.
+	Queues int
+	// Duplicate says that the ID was known already, so nothing was added.
+	Duplicate bool
+}
+
+// Result confirms a [Batch]. Each list is in the order in which its writes were added.
+type Result struct {
+	// Receipts answers each send and publish.
+	Receipts []Receipt
+	// Set has the ID of each record set.
+	Set []string
+	// Removed says for each removal whether there was such a record.
+	Removed []bool
+}
+
+// Send stores a message in a queue, and returns once it is durable. A queue
+// exists from its first use.
+func (s *Store) Send(ctx context.Context, queue string, m Message, options ...SendOption) (Receipt, error) {
+	var b Batch
+	b.Send(queue, m, options...)
+	return onlyReceipt(s.Apply(ctx, &b))
+}
+
+// SendTo stores a message once, for each of several queues to deliver.
+func (s *Store) SendTo(ctx context.Context, queues []string, m Message, options ...SendOption) (Receipt, error) {
+	var b Batch
+	b.SendTo(queues, m, options...)
+	return onlyReceipt(s.Apply(ctx, &b))
+}
+
+// SendMany stores all of the messages, in order, or none.
+func (s *Store) SendMany(ctx context.Context, queue string, messages []Message, options ...SendOption) ([]Receipt, error) {
+	var b Batch
+	for _, m := range messages {
+		b.Send(queue, m, options...)
+	}
+	result, err := s.Apply(ctx, &b)
+	return result.Receipts, err
+}
+
+// Publish stores a message once, for each queue subscribed to a pattern that
+// matches topic. With no such queue, nothing is stored.
+func (s *Store) Publish(ctx context.Context, topic string, m Message, options ...SendOption) (Receipt, error) {
+	var b Batch
+	b.Publish(topic, m, options...)
+	return onlyReceipt(s.Apply(ctx, &b))
+}
+
+func onlyReceipt(result Result, err error) (Receipt, error) {
+	if err != nil {
+		return Receipt{}, err
+	}
+	return result.Receipts[0], nil
+}
+
+// Apply makes all of a batch's writes durable, or none.
+func (s *Store) Apply(ctx context.Context, b *Batch) (Result, error) {
+	return s.applyWith(ctx, b, func(group driver.Group) (driver.Result, error) {
+		w := &write{groups: []driver.Group{group}}
+		w.noteInserts(group.Inserts)
+		for _, d := range b.acks {
+			w.noteSettlement(d, driver.Ack)
+		}
+		results, err := s.commit(ctx, w)
+		if err != nil {
+			return driver.Result{}, err
+		}
+		return results[0], nil
+	})
+}
+
+// applyWith is the path of every batch, up to whoever writes it.
+func (s *Store) applyWith(ctx context.Context, b *Batch, write func(driver.Group) (driver.Result, error)) (Result, error) {
+	if b == nil {
+		return Result{}, &WriteError{Err: invalid("the batch is nil")}
+	}
+	group, err := b.group(s)
+	if err != nil {
+		return Result{}, b.failure(group, err)
+	}
+	if err := ctx.Err(); err != nil {
+		return Result{}, b.failure(group, err)
+	}
+	for _, d := range b.acks {
+		d.stopRenewing()
+	}
+	for {
+		if err := s.route(ctx, b, &group); err != nil {
+			return Result{}, b.failure(group, err)
+		}
+		result, err := write(group)
+		if err == nil {
+			err = result.Err
+		}
+		if err == nil {
+			return confirm(group, result), nil
+		}
+		if !errors.Is(err, driver.ErrStale) {
+			return Result{}, b.failure(group, err)
+		}
+	}
+}
+
+// route gives each publish its queues. A group that has been routed before was
+// refused as stale, and gets newer subscriptions.
+func (s *Store) route(ctx context.Context, b *Batch, group *driver.Group) error {
+	if !slices.ContainsFunc(b.sends, func(o outgoing) bool { return o.publish }) {
+		return nil
+	}
+	table, err := s.routes.other(ctx, s, group.Version)
+	if err != nil {
+		return err
+	}
+	group.Version = table.version
+	for i := range b.sends {
+		if b.sends[i].publish {
+			group.Inserts[i].Queues = table.tree.match(b.sends[i].Topic)
+		}
+	}
+	return nil
+}
+
+func confirm(group driver.Group, result driver.Result) Result {
+	confirmed := Result{Receipts: make([]Receipt, len(group.Inserts))}
+	for i := range group.Inserts {
+		confirmed.Receipts[i] = Receipt{ID: group.Inserts[i].ID, Duplicate: result.Duplicate[i]}
+		if !result.Duplicate[i] {
+			confirmed.Receipts[i].Queues = len(group.Inserts[i].Queues)
+		}
+	}
+	for i, record := range group.Records {
+		if record.Remove {
+			confirmed.Removed = append(confirmed.Removed, result.Existed[i])
+		} else {
+			confirmed.Set = append(confirmed.Set, record.ID)
+		}
+	}
+	return confirmed
+}
+
+// failure names the sends, then the records, then the acknowledgements.
+func (b *Batch) failure(group driver.Group, err error) error {
+	failure := &WriteError{Err: err}
+	for i := range group.Inserts {
+		failure.IDs = append(failure.IDs, group.Inserts[i].ID)
+	}
+	for i := range group.Records {
+		failure.IDs = append(failure.IDs, group.Records[i].ID)
+	}
+	for _, d := range b.acks[:len(group.Settles)] {
+		failure.IDs = append(failure.IDs, d.id)
+	}
+	return failure
+}

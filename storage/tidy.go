@@ -1,0 +1,127 @@
+package storage
+
+import (
+	"context"
+	"errors"
+
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// Purge deletes a queue's messages, leased ones too, and returns their number.
+// Its dead letters stay. It works in steps: after an error, some may be gone.
+func (s *Store) Purge(ctx context.Context, queue string) (int, error) {
+	purged := 0
+	// In this order, a message that comes due or is taken meanwhile is still met.
+	for _, lane := range []driver.Lane{driver.Delayed, driver.Ready, driver.Taken} {
+		n, err := s.tidyLane(ctx, driver.Chore{Task: driver.Purge, Queue: queue, Lane: lane}, nil)
+		if purged += n; err != nil {
+			return purged, err
+		}
+	}
+	return purged, nil
+}
+
+// PurgeDead deletes the dead letters with the given IDs, or all of the queue's
+// if none is given, and returns their number.
+func (s *Store) PurgeDead(ctx context.Context, queue string, ids ...string) (int, error) {
+	return s.tidyLane(ctx, driver.Chore{Task: driver.Purge, Queue: queue, Lane: driver.Dead}, ids)
+}
+
+// Replay returns the dead letters with the given IDs, or all of the queue's if
+// none is given, to their own places in the queue, and returns their number.
+// They have all their attempts again, and no longer expire.
+func (s *Store) Replay(ctx context.Context, queue string, ids ...string) (int, error) {
+	defer s.wake(queue)
+	return s.tidyLane(ctx, driver.Chore{Task: driver.Replay, Queue: queue, Lane: driver.Dead}, ids)
+}
+
+func (s *Store) tidyLane(ctx context.Context, chore driver.Chore, ids []string) (int, error) {
+	if err := checkQueue(chore.Queue); err != nil {
+		return 0, err
+	}
+	for _, id := range ids {
+		if err := checkName("ID", id); err != nil {
+			return 0, err
+		}
+	}
+	if len(ids) == 0 {
+		ids = []string{""}
+	}
+	entries := 0
+	for _, chore.ID = range ids {
+		total, err := s.tidy(ctx, chore)
+		if entries += total.Entries; err != nil {
+			return entries, err
+		}
+	}
+	return entries, nil
+}
+
+// tidy does a chore in bounded transactions, between which other writes go on.
+func (s *Store) tidy(ctx context.Context, chore driver.Chore) (driver.Tally, error) {
+	chore.Limit = pageCount
+	var total driver.Tally
+	for {
+		tally, err := callFenced(ctx, s, func(ctx context.Context, fence driver.Fence) (driver.Tally, error) {
+			chore.Fence = fence
+			return s.driver.Tidy(ctx, chore)
+		})
+		if err != nil {
+			return total, err
+		}
+		total.Entries += tally.Entries
+		total.Buried += tally.Buried
+		total.Records += tally.Records
+		if chore.After = tally.Next; !tally.More {
+			return total, nil
+		}
+	}
+}
+
+// Swept counts what a sweep found expired.
+type Swept struct {
+	// Messages were deleted from their queues.
+	Messages int
+	// DeadLettered were kept, as their queue's policy asks.
+	DeadLettered int
+	Records      int
+}
+
+// Sweep reclaims the partition's expired messages and records, in bounded steps.
+// It also dead-letters the messages whose last lease has lapsed, which otherwise
+// waits for the next receive. The store sweeps by itself unless told not to.
+func (s *Store) Sweep(ctx context.Context) (Swept, error) {
+	total, err := s.tidy(ctx, driver.Chore{Task: driver.Sweep})
+	if err == nil {
+		err = s.returnLapsed(ctx)
+	}
+	return Swept{Messages: total.Entries, DeadLettered: total.Buried, Records: total.Records}, err
+}
+
+func (s *Store) returnLapsed(ctx context.Context) error {
+	heads, err := call(ctx, s, s.driver.Heads)
+	if err != nil {
+		return err
+	}
+	for _, head := range heads {
+		for more := head.Lane == driver.Taken && head.In <= 0; more; {
+			outcome, err := call(ctx, s, func(ctx context.Context) (driver.Outcome, error) {
+				return s.apply(ctx, driver.Batch{Claims: []driver.Claim{newClaim(head.Queue)}})
+			})
+			if err != nil {
+				return err
+			}
+			more = outcome.Grants[0].More
+		}
+	}
+	return nil
+}
+
+func (s *Store) sweepRegularly() {
+	for s.sleep(s.running, s.options.SweepInterval) == nil {
+		_, err := s.Sweep(s.running)
+		if err != nil && s.running.Err() == nil && !errors.Is(err, ErrClosed) && !errors.Is(err, ErrLockLost) {
+			s.log.Warn("the sweep failed", "error", err)
+		}
+	}
+}

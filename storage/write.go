@@ -1,0 +1,130 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// write is one caller's part of a commit.
+type write struct {
+	groups []driver.Group
+	// wakes are the queues that may have something to hand out afterwards.
+	wakes []string
+	// timed says that the write makes something come due later.
+	timed bool
+
+	// decided is set by the committer as it starts, or by a caller that gives up first.
+	decided atomic.Bool
+	done    chan struct{}
+	results []driver.Result
+	err     error
+}
+
+func (w *write) wake(queue string) {
+	if n := len(w.wakes); n == 0 || w.wakes[n-1] != queue {
+		w.wakes = append(w.wakes, queue)
+	}
+}
+
+func (w *write) noteInserts(inserts []driver.Insert) {
+	for i := range inserts {
+		if inserts[i].Delay > 0 {
+			w.timed = true
+			continue
+		}
+		for _, queue := range inserts[i].Queues {
+			w.wake(queue)
+		}
+	}
+}
+
+func (w *write) noteSettlement(d *Delivery, action driver.Action) {
+	switch {
+	case action == driver.Retry:
+		w.timed = true
+	case action == driver.Release, d.policy.Strict && action.Ends():
+		w.wake(d.queue)
+	}
+}
+
+// weight returns the number of writes and their bytes.
+func (w *write) weight() (count, size int) {
+	for i := range w.groups {
+		group := &w.groups[i]
+		count += len(group.Inserts) + len(group.Settles) + len(group.Records)
+		for j := range group.Inserts {
+			size += group.Inserts[j].Size()
+		}
+		for j := range group.Records {
+			size += group.Records[j].Size()
+		}
+	}
+	return count, size
+}
+
+func (w *write) finish(results []driver.Result, err error) {
+	w.results, w.err = results, err
+	close(w.done)
+}
+
+// commit hands a write to the committer, and waits for its results.
+func (s *Store) commit(ctx context.Context, w *write) ([]driver.Result, error) {
+	if err := s.committer.submit(w); err != nil {
+		return nil, err
+	}
+	select {
+	case <-w.done:
+	case <-ctx.Done():
+		if w.decided.CompareAndSwap(false, true) {
+			return nil, ctx.Err()
+		}
+		select {
+		case <-w.done:
+		default:
+			return nil, fmt.Errorf("%w: %w", ErrOutcomeUnknown, ctx.Err())
+		}
+	}
+	if errors.Is(w.err, driver.ErrBusy) {
+		return s.commitAlone(ctx, w)
+	}
+	return w.results, w.err
+}
+
+// commitAlone waits out another transaction's lock, where that delays nobody else.
+func (s *Store) commitAlone(ctx context.Context, w *write) ([]driver.Result, error) {
+	outcome, err := call(ctx, s, func(ctx context.Context) (driver.Outcome, error) {
+		return s.apply(ctx, driver.Batch{Groups: w.groups})
+	})
+	if err == nil {
+		s.wake(w.wakes...)
+	}
+	return outcome.Results, err
+}
+
+// apply is the one way to [driver.Driver.Apply].
+func (s *Store) apply(ctx context.Context, batch driver.Batch) (driver.Outcome, error) {
+	limited, cancel := context.WithTimeout(ctx, s.options.CommitTimeout)
+	defer cancel()
+	outcome, err := fenced(limited, s, func(ctx context.Context, fence driver.Fence) (driver.Outcome, error) {
+		batch.Fence = fence
+		return s.driver.Apply(ctx, batch)
+	})
+	switch {
+	case err == nil:
+	case s.alive.Err() != nil:
+		err = fmt.Errorf("%w: %w", errStoreClosed(), err)
+	case limited.Err() != nil && ctx.Err() == nil && !errors.Is(err, ErrUnavailable):
+		err = fmt.Errorf("%w: no commit within %v: %w", ErrUnavailable, s.options.CommitTimeout, err)
+	}
+	return outcome, err
+}
+
+// wake has the receivers of these queues look again, here and in other processes.
+func (s *Store) wake(queues ...string) {
+	s.committer.signal(queues, false)
+	s.waker.announce()
+}
