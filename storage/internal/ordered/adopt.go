@@ -1,0 +1,104 @@
+package ordered
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+func (d *orderedDriver) Adopt(ctx context.Context, from driver.Partition, fence driver.Fence) (int, error) {
+	return update(ctx, d, fence, func(t *tx) (int, error) {
+		other, err := t.enter(from)
+		if err != nil {
+			return 0, err
+		}
+		if lock := other.lock(); lock.Remaining > 0 {
+			return 0, fmt.Errorf("partition %q is %w: %s holds its lock", from, driver.ErrInUse, lock.Owner)
+		}
+		if err := t.adoptEntries(other, t.adoptQueues(other)); err != nil {
+			return 0, err
+		}
+		messages, err := t.adoptMessages(other)
+		if err != nil {
+			return 0, err
+		}
+		t.adoptRecords(other)
+		t.adoptMemos(other)
+		t.raiseVersion()
+		other.raiseVersion()
+		return messages, nil
+	})
+}
+
+// adoptQueues returns the number that each of the other's queues has here.
+func (t *tx) adoptQueues(other *tx) map[int64]int64 {
+	numbers := map[int64]int64{}
+	for _, theirs := range other.queues(math.MaxInt) {
+		q := t.ensureQueue(theirs.name)
+		if q.policy == (driver.Policy{}) {
+			q.policy = theirs.policy
+		}
+		q.expired += theirs.expired
+		t.saveQueue(q)
+		for _, pattern := range other.patterns(q.name) {
+			t.subscribe(q.name, pattern)
+		}
+		other.removeQueue(theirs)
+		numbers[theirs.number] = q.number
+	}
+	return numbers
+}
+
+func (t *tx) adoptEntries(other *tx, queues map[int64]int64) error {
+	for _, key := range other.rowKeys(entryTable, math.MaxInt) {
+		e := other.entry(firstNumber(key))
+		if e.Leased(t.now) {
+			return fmt.Errorf("partition %q is %w: a consumer holds a lease", other.name, driver.ErrInUse)
+		}
+		other.unlinkEntry(e)
+		e.queue = queues[e.queue]
+		t.linkEntry(e)
+	}
+	return nil
+}
+
+func (t *tx) adoptMessages(other *tx) (int, error) {
+	keys := other.rowKeys(messageTable, math.MaxInt)
+	for _, key := range keys {
+		m := other.message(firstNumber(key))
+		if _, stored := t.messageSeq(m.id); stored {
+			return 0, fmt.Errorf("%w: both partitions store %q", driver.ErrConflict, m.id)
+		}
+		other.unlinkMessage(m)
+		t.linkMessage(m)
+	}
+	return len(keys), nil
+}
+
+func (t *tx) adoptRecords(other *tx) {
+	for _, name := range other.rowKeys(recordTable, math.MaxInt) {
+		theirs := other.record(parseRecordName(name))
+		ours, found := t.findRecord(theirs.RecordKey)
+		if found && !ours.expired(t.now) {
+			other.removeRecord(theirs)
+			continue
+		}
+		if found {
+			t.removeRecord(ours)
+		}
+		other.unlinkRecord(theirs)
+		t.linkRecord(theirs)
+	}
+}
+
+func (t *tx) adoptMemos(other *tx) {
+	for _, id := range other.rowKeys(memoTable, math.MaxInt) {
+		theirs, _ := other.memo(id)
+		other.forget(id)
+		if ours, _ := t.memo(id); !ours.until.After(t.now) {
+			t.remember(theirs)
+		}
+	}
+}

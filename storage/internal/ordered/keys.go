@@ -1,0 +1,102 @@
+package ordered
+
+import (
+	"encoding/binary"
+	"time"
+
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// The key layout, which is stored. Numbers take eight bytes, high byte first,
+// and a name that something follows ends in NUL, so keys sort as their parts do.
+//
+// One counter numbers partitions, queues, messages, entries and records. What
+// a partition adopts therefore keeps its numbers, and its content stays put.
+const (
+	counterKey     = "#" // → the last number given out
+	contentTable   = "c" // sequence → ID, envelope, body
+	partitionTable = "p" // broker, identity → partitionRow
+	partitionData  = "d" // partition, then one of the tables below
+
+	queueTable        = "q" // name → queueRow
+	queueNameTable    = "n" // queue → name
+	subscriptionTable = "s" // queue name, pattern
+	messageTable      = "m" // sequence → messageRow
+	messageIDTable    = "i" // ID → sequence
+	entryTable        = "e" // key → entryRow
+	laneTable         = "l" // lane, queue, place, key
+	entryExpiryTable  = "x" // time from which the sweep may take it, key
+	memoTable         = "k" // ID → memoRow
+	memoExpiryTable   = "y" // time, ID
+	recordTable       = "r" // collection, ID → recordRow
+	recordOrderTable  = "o" // collection, sequence → ID
+	recordTopicTable  = "t" // collection, topic, sequence → ID
+	recordExpiryTable = "z" // time, collection, ID
+)
+
+const (
+	numberSize = 8
+	nameEnd    = "\x00"
+)
+
+func number(n int64) string {
+	var b [numberSize]byte
+	binary.BigEndian.PutUint64(b[:], uint64(n)) //nolint:gosec // never negative
+	return string(b[:])
+}
+
+// firstNumber reads the number with which s begins.
+func firstNumber(s string) int64 {
+	return int64(binary.BigEndian.Uint64([]byte(s[:numberSize]))) //nolint:gosec // the inverse of number
+}
+
+func lastNumber(s string) int64 { return firstNumber(s[len(s)-numberSize:]) }
+
+// under is the range of the keys that begin with prefix.
+func under(prefix string) Range {
+	end := []byte(prefix)
+	for end[len(end)-1] == 0xff {
+		end = end[:len(end)-1]
+	}
+	end[len(end)-1]++
+	return Range{From: prefix, To: string(end)}
+}
+
+// upTo is the range of the keys in which prefix is followed by a time no later than now.
+func upTo(prefix string, now time.Time) Range {
+	return Range{From: prefix, To: prefix + number(micros(now)+1)}
+}
+
+func micros(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMicro()
+}
+
+func partitionKey(p driver.Partition) string {
+	return partitionTable + p.Broker + nameEnd + p.Identity
+}
+
+func contentKey(seq int64) string { return contentTable + number(seq) }
+
+func (t *tx) laneStart(lane driver.Lane) string {
+	return t.prefix + laneTable + string(rune(lane))
+}
+
+func (t *tx) lanePrefix(lane driver.Lane, queue int64) string {
+	return t.laneStart(lane) + number(queue)
+}
+
+// place orders an entry within its lane.
+func place(e driver.Entry) int64 {
+	const highestPriority, sequenceBits = 9, 56
+	switch e.Lane {
+	case driver.Ready:
+		return int64(highestPriority-e.Priority)<<sequenceBits | e.Seq
+	case driver.Delayed, driver.Taken:
+		return micros(e.Due)
+	default:
+		return e.Seq
+	}
+}

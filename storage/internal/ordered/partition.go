@@ -1,0 +1,107 @@
+package ordered
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+type partitionRow struct {
+	number int64
+	// version is that of the subscriptions.
+	version   int64
+	lockOwner string
+	lockToken driver.Fence
+	lockEnd   time.Time
+}
+
+// tx is a session confined to one partition.
+type tx struct {
+	*session
+	name      driver.Partition
+	partition partitionRow
+	// prefix begins the keys of the partition's tables.
+	prefix string
+}
+
+func (s *session) bind(name driver.Partition, row partitionRow) *tx {
+	return &tx{session: s, name: name, partition: row, prefix: partitionData + number(row.number)}
+}
+
+func (s *session) enter(name driver.Partition) (*tx, error) {
+	d, found := s.get(partitionKey(name))
+	if !found {
+		return nil, fmt.Errorf("partition %q: %w", name, driver.ErrNotFound)
+	}
+	return s.bind(name, decodePartition(d)), nil
+}
+
+func decodePartition(d decoder) partitionRow {
+	return partitionRow{
+		number: d.number(), version: d.number(), lockOwner: d.text(), lockToken: driver.Fence(d.number()), lockEnd: d.time(),
+	}
+}
+
+func (t *tx) savePartition() {
+	p := t.partition
+	t.set(partitionKey(t.name),
+		newEncoder().number(p.number).number(p.version).text(p.lockOwner).number(int64(p.lockToken)).time(p.lockEnd))
+}
+
+func (t *tx) raiseVersion() {
+	t.partition.version++
+	t.savePartition()
+}
+
+func (t *tx) lock() driver.LockState {
+	p := t.partition
+	return driver.LockState{Owner: p.lockOwner, Token: p.lockToken, Remaining: max(0, p.lockEnd.Sub(t.now))}
+}
+
+func (d *orderedDriver) Lock(ctx context.Context, request driver.LockRequest) (driver.LockState, bool, error) {
+	var granted bool
+	state, err := update(ctx, d, 0, func(t *tx) (state driver.LockState, _ error) {
+		if state, granted = request.Decide(t.lock()); granted {
+			t.partition.lockOwner, t.partition.lockToken, t.partition.lockEnd = state.Owner, state.Token, t.after(state.Remaining)
+			t.savePartition()
+		}
+		return state, nil
+	})
+	return state, granted && err == nil, err
+}
+
+func (d *orderedDriver) Partitions(ctx context.Context) ([]driver.PartitionInfo, error) {
+	var infos []driver.PartitionInfo
+	err := d.engine.View(ctx, func(r Reader) error {
+		s := newSession(r, nil)
+		s.scan(under(partitionTable), func(key string, value decoder) bool {
+			broker, identity, _ := strings.Cut(key[len(partitionTable):], nameEnd)
+			infos = append(infos, s.bind(driver.Partition{Broker: broker, Identity: identity}, decodePartition(value)).info())
+			return true
+		})
+		return s.end(nil)
+	})
+	return unlessFailed(infos, err)
+}
+
+func (t *tx) info() driver.PartitionInfo {
+	info := driver.PartitionInfo{Partition: t.name, Occupied: t.hasRows(messageTable) || t.hasRows(recordTable)}
+	if lock := t.lock(); lock.Remaining > 0 {
+		info.LockOwner = lock.Owner
+	}
+	return info
+}
+
+func (t *tx) hasRows(table string) bool { return len(t.rowKeys(table, 1)) > 0 }
+
+// rowKeys returns a table's first keys, without the partition and table.
+func (t *tx) rowKeys(table string, limit int) []string {
+	keys := t.keys(under(t.prefix+table), limit)
+	for i := range keys {
+		keys[i] = keys[i][len(t.prefix)+len(table):]
+	}
+	return keys
+}

@@ -1,0 +1,126 @@
+package ordered
+
+import (
+	"context"
+	"math"
+
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+type queueRow struct {
+	name   string
+	number int64
+	policy driver.Policy
+	// expired counts what the sweep has removed.
+	expired int
+}
+
+func decodeQueue(name string, d decoder) queueRow {
+	return queueRow{name: name, number: d.number(), expired: d.count(), policy: driver.Policy{
+		MaxAttempts: d.count(), Backoff: d.duration(), MaxBackoff: d.duration(), DeadLetterExpired: d.flag(), Strict: d.flag(),
+	}}
+}
+
+func (t *tx) saveQueue(q queueRow) {
+	p := q.policy
+	t.set(t.prefix+queueTable+q.name, newEncoder().number(q.number).count(q.expired).
+		count(p.MaxAttempts).duration(p.Backoff).duration(p.MaxBackoff).flag(p.DeadLetterExpired).flag(p.Strict))
+}
+
+func (t *tx) queue(name string) (queueRow, bool) {
+	d, found := t.get(t.prefix + queueTable + name)
+	if !found {
+		return queueRow{}, false
+	}
+	return decodeQueue(name, d), true
+}
+
+func (t *tx) queueName(queue int64) string {
+	d := t.need(t.prefix + queueNameTable + number(queue))
+	return d.text()
+}
+
+func (t *tx) ensureQueue(name string) queueRow {
+	q, found := t.queue(name)
+	if !found {
+		q = queueRow{name: name, number: t.nextNumber()}
+		t.saveQueue(q)
+		t.set(t.prefix+queueNameTable+number(q.number), newEncoder().text(name))
+	}
+	return q
+}
+
+// removeQueue is for a queue without entries.
+func (t *tx) removeQueue(q queueRow) {
+	t.unsubscribe(q.name)
+	t.delete(t.prefix + queueTable + q.name)
+	t.delete(t.prefix + queueNameTable + number(q.number))
+}
+
+func (t *tx) queues(limit int) []queueRow {
+	var queues []queueRow
+	prefix := t.prefix + queueTable
+	t.scan(under(prefix), func(key string, value decoder) bool {
+		queues = append(queues, decodeQueue(key[len(prefix):], value))
+		return len(queues) < limit
+	})
+	return queues
+}
+
+func (t *tx) subscriptionPrefix(queue string) string {
+	return t.prefix + subscriptionTable + queue + nameEnd
+}
+
+func (t *tx) patterns(queue string) []string {
+	return t.rowKeys(subscriptionTable+queue+nameEnd, math.MaxInt)
+}
+
+func (t *tx) subscribe(queue, pattern string) {
+	key := t.subscriptionPrefix(queue) + pattern
+	if _, found := t.get(key); !found {
+		t.set(key, nil)
+		t.raiseVersion()
+	}
+}
+
+func (t *tx) unsubscribe(queue string) {
+	for _, pattern := range t.patterns(queue) {
+		t.delete(t.subscriptionPrefix(queue) + pattern)
+		t.raiseVersion()
+	}
+}
+
+func (d *orderedDriver) Configure(ctx context.Context, change driver.Change) error {
+	_, err := update(ctx, d, change.Fence, func(t *tx) (struct{}, error) {
+		if change.Policy != nil {
+			q := t.ensureQueue(change.Queue)
+			q.policy = *change.Policy
+			t.saveQueue(q)
+		}
+		if change.Subscribe != "" {
+			t.ensureQueue(change.Queue)
+			t.subscribe(change.Queue, change.Subscribe)
+		}
+		if change.Unsubscribe {
+			t.unsubscribe(change.Queue)
+		}
+		return struct{}{}, nil
+	})
+	return err
+}
+
+func (d *orderedDriver) Catalog(ctx context.Context, queue string) (driver.Catalog, error) {
+	return view(ctx, d.engine, d.partition, func(t *tx) driver.Catalog {
+		var queues []queueRow
+		if queue == "" {
+			queues = t.queues(math.MaxInt)
+		} else if q, found := t.queue(queue); found {
+			queues = append(queues, q)
+		}
+		catalog := driver.Catalog{Version: t.partition.version}
+		for _, q := range queues {
+			catalog.Queues = append(catalog.Queues, driver.Queue{Name: q.name, Policy: q.policy, Patterns: t.patterns(q.name)})
+		}
+		return catalog
+	})
+}

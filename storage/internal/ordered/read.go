@@ -1,0 +1,97 @@
+package ordered
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// Heads hops from each lane that has entries to the next.
+func (d *orderedDriver) Heads(ctx context.Context) ([]driver.Head, error) {
+	return view(ctx, d.engine, d.partition, func(t *tx) (heads []driver.Head) {
+		for _, lane := range []driver.Lane{driver.Ready, driver.Delayed, driver.Taken} {
+			start := t.laneStart(lane)
+			rest := under(start)
+			for first := t.keys(rest, 1); len(first) > 0; first = t.keys(rest, 1) {
+				queue := firstNumber(first[0][len(start):])
+				head := driver.Head{Queue: t.queueName(queue), Lane: lane}
+				if lane != driver.Ready {
+					head.In = time.UnixMicro(firstNumber(first[0][len(start)+numberSize:])).Sub(t.now)
+				}
+				heads = append(heads, head)
+				rest.From = t.lanePrefix(lane, queue+1)
+			}
+		}
+		return heads
+	})
+}
+
+func (d *orderedDriver) Browse(ctx context.Context, query driver.Query) (driver.Page, error) {
+	return view(ctx, d.engine, d.partition, func(t *tx) driver.Page {
+		page := driver.Page{Now: t.now}
+		q, found := t.queue(query.Queue)
+		if !found {
+			return page
+		}
+		entries := t.entries(t.laneAfter(query.Lane, q.number, query.After), query.Count)
+		page.More = len(entries) == query.Count
+		size := 0
+		for _, e := range entries {
+			if size >= query.Bytes {
+				page.More = true
+				break
+			}
+			if page.Next = e.cursor(); !e.Expired(t.now) {
+				page.Items = append(page.Items, t.item(e))
+				size += e.Size
+			}
+		}
+		return page
+	})
+}
+
+func (e entryRow) cursor() driver.Cursor { return driver.Cursor{Place: place(e.Entry), Key: e.Key} }
+
+func (t *tx) laneAfter(lane driver.Lane, queue int64, after driver.Cursor) Range {
+	rest := under(t.lanePrefix(lane, queue))
+	rest.From += number(after.Place) + number(after.Key+1)
+	return rest
+}
+
+func (d *orderedDriver) Stats(ctx context.Context, partition driver.Partition) ([]driver.QueueStats, error) {
+	return view(ctx, d.engine, partition, func(t *tx) []driver.QueueStats {
+		queues := t.queues(math.MaxInt)
+		stats := make([]driver.QueueStats, len(queues))
+		byNumber := make(map[int64]*driver.QueueStats, len(queues))
+		for i, q := range queues {
+			stats[i] = driver.QueueStats{Name: q.name, Expired: q.expired}
+			byNumber[q.number] = &stats[i]
+		}
+		t.scan(under(t.prefix+entryTable), func(key string, value decoder) bool {
+			if e := decodeEntry(value); byNumber[e.queue] != nil {
+				count(byNumber[e.queue], e.Entry, t.now)
+			} else {
+				t.damaged(key)
+			}
+			return true
+		})
+		return stats
+	})
+}
+
+func count(stats *driver.QueueStats, e driver.Entry, now time.Time) {
+	switch {
+	case e.Lane == driver.Dead:
+		stats.Dead++
+	case e.Lane == driver.Retired || e.Expired(now):
+		stats.Unswept++
+	case e.Leased(now):
+		stats.Leased++
+	case e.Due.After(now):
+		stats.Delayed++
+	default:
+		stats.Ready++
+	}
+}

@@ -1,0 +1,140 @@
+package ordered
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+type recordRow struct {
+	driver.RecordKey
+	seq     int64
+	topic   string
+	expires time.Time
+}
+
+func (r recordRow) expired(now time.Time) bool { return !r.expires.IsZero() && !r.expires.After(now) }
+
+func recordName(key driver.RecordKey) string { return key.Collection + nameEnd + key.ID }
+
+func parseRecordName(name string) driver.RecordKey {
+	collection, id, _ := strings.Cut(name, nameEnd)
+	return driver.RecordKey{Collection: collection, ID: id}
+}
+
+func (t *tx) recordKey(key driver.RecordKey) string { return t.prefix + recordTable + recordName(key) }
+
+func decodeRecord(key driver.RecordKey, d decoder) recordRow {
+	return recordRow{RecordKey: key, seq: d.number(), topic: d.text(), expires: d.time()}
+}
+
+// record reads one that is known to exist.
+func (t *tx) record(key driver.RecordKey) recordRow {
+	return decodeRecord(key, t.need(t.recordKey(key)))
+}
+
+func (t *tx) findRecord(key driver.RecordKey) (recordRow, bool) {
+	d, found := t.get(t.recordKey(key))
+	if !found {
+		return recordRow{}, false
+	}
+	return decodeRecord(key, d), true
+}
+
+func (t *tx) liveRecord(key driver.RecordKey) (recordRow, bool) {
+	r, found := t.findRecord(key)
+	return r, found && !r.expired(t.now)
+}
+
+// recordIndex is the prefix under which a collection, or one topic of it, is in order.
+func (t *tx) recordIndex(collection string, topic *string) string {
+	if topic == nil {
+		return t.prefix + recordOrderTable + collection + nameEnd
+	}
+	return t.prefix + recordTopicTable + collection + nameEnd + *topic + nameEnd
+}
+
+func (t *tx) recordExpiryKey(r recordRow) string {
+	if r.expires.IsZero() {
+		return ""
+	}
+	return t.prefix + recordExpiryTable + number(micros(r.expires)) + recordName(r.RecordKey)
+}
+
+func (t *tx) linkRecord(r recordRow) {
+	id := newEncoder().text(r.ID)
+	t.set(t.recordKey(r.RecordKey), newEncoder().number(r.seq).text(r.topic).time(r.expires))
+	t.set(t.recordIndex(r.Collection, nil)+number(r.seq), id)
+	t.set(t.recordIndex(r.Collection, &r.topic)+number(r.seq), id)
+	t.reindex("", t.recordExpiryKey(r))
+}
+
+// unlinkRecord leaves the content.
+func (t *tx) unlinkRecord(r recordRow) {
+	t.delete(t.recordKey(r.RecordKey))
+	t.delete(t.recordIndex(r.Collection, nil) + number(r.seq))
+	t.delete(t.recordIndex(r.Collection, &r.topic) + number(r.seq))
+	t.reindex(t.recordExpiryKey(r), "")
+}
+
+func (t *tx) removeRecord(r recordRow) {
+	t.unlinkRecord(r)
+	t.delete(contentKey(r.seq))
+}
+
+func (t *tx) writeRecord(write driver.RecordWrite) {
+	old, found := t.findRecord(write.Key())
+	if found {
+		t.removeRecord(old)
+	}
+	if write.Remove {
+		return
+	}
+	next := recordRow{RecordKey: write.Key(), seq: old.seq, topic: write.Topic, expires: t.after(write.TTL)}
+	if !found || old.expired(t.now) {
+		next.seq = t.nextNumber()
+	}
+	t.linkRecord(next)
+	t.putContent(next.seq, write.Content)
+}
+
+// selectRecords returns the first records past a cursor, expired ones too.
+func (t *tx) selectRecords(selection driver.Selection, after driver.Cursor, limit int) []recordRow {
+	if selection.ID != "" {
+		r, found := t.findRecord(driver.RecordKey{Collection: selection.Collection, ID: selection.ID})
+		if !found || r.seq <= after.Key || selection.Topic != nil && *selection.Topic != r.topic {
+			return nil
+		}
+		return []recordRow{r}
+	}
+	rest := under(t.recordIndex(selection.Collection, selection.Topic))
+	rest.From += number(after.Key + 1)
+	var records []recordRow
+	t.scan(rest, func(_ string, id decoder) bool {
+		records = append(records, t.record(driver.RecordKey{Collection: selection.Collection, ID: id.text()}))
+		return len(records) < limit
+	})
+	return records
+}
+
+func (d *orderedDriver) Records(ctx context.Context, query driver.RecordQuery) (driver.RecordPage, error) {
+	return view(ctx, d.engine, d.partition, func(t *tx) driver.RecordPage {
+		records := t.selectRecords(query.Selection, query.After, query.Count)
+		page := driver.RecordPage{More: len(records) == query.Count}
+		size := 0
+		for _, r := range records {
+			if size >= query.Bytes {
+				page.More = true
+				break
+			}
+			if page.Next.Key = r.seq; !r.expired(t.now) {
+				content := t.content(r.seq)
+				page.Records = append(page.Records, driver.Record{Content: content, Expires: r.expires})
+				size += content.Size()
+			}
+		}
+		return page
+	})
+}
