@@ -1,0 +1,53 @@
+package smalldisk_test
+
+import (
+	"os"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/restante-mq/restante/internal/smalldisk"
+)
+
+const size = 256 << 10
+
+func write(disk *smalldisk.Disk, bytes int) error {
+	return os.WriteFile(disk.Path("file"), make([]byte, bytes), 0o600)
+}
+
+func TestResize(t *testing.T) {
+	disk := smalldisk.Mount(t, size)
+	assert.ErrorIs(t, write(disk, 2*size), syscall.ENOSPC)
+	disk.Resize(4 * size)
+	assert.NoError(t, write(disk, 2*size))
+}
+
+func TestFill(t *testing.T) {
+	disk := smalldisk.Mount(t, size)
+	disk.Fill()
+	assert.ErrorIs(t, write(disk, 1), syscall.ENOSPC)
+	disk.Free()
+	assert.NoError(t, write(disk, 1))
+}
+
+func TestReadOnly(t *testing.T) {
+	disk := smalldisk.Mount(t, size)
+	disk.SetReadOnly(true)
+	assert.ErrorIs(t, write(disk, 1), syscall.EROFS)
+	disk.SetReadOnly(false)
+	assert.NoError(t, write(disk, 1))
+}
+
+func TestCleanupUnmountsADiskInUse(t *testing.T) {
+	var folder string
+	t.Run("mounted", func(inner *testing.T) {
+		disk := smalldisk.Mount(inner, size)
+		folder = disk.Dir()
+		file, err := os.Create(disk.Path("file"))
+		require.NoError(inner, err)
+		t.Cleanup(func() { file.Close() })
+	})
+	assert.NoDirExists(t, folder)
+}

@@ -1,0 +1,9 @@
+//go:build !linux
+
+package smalldisk
+
+import "errors"
+
+func mount(string, int64) error         { return errors.ErrUnsupported }
+func remount(string, int64, bool) error { return errors.ErrUnsupported }
+func unmount(string) error              { return errors.ErrUnsupported }
