@@ -1,0 +1,46 @@
+package factory
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+)
+
+// factoryOfDriverKey translates the keys of database/sql drivers, and the URL
+// schemes, that get mistaken for factory names.
+func factoryOfDriverKey(key string) string {
+	switch key {
+	case "sqlite", "sqlite3":
+		return "Sqlite"
+	case "pgx", "pgx/v5", "postgres", "postgresql", "pq":
+		return "PostgreSql"
+	case "mysql", "mariadb":
+		return "MySql"
+	case "sqlserver", "mssql", "azuresql":
+		return "MsSql"
+	}
+	return ""
+}
+
+// meantFactory returns the one of names that a wrong name stands for, if any.
+func meantFactory(wrong string, names []string) string {
+	wrong = strings.ToLower(strings.TrimSpace(wrong))
+	meant := cmp.Or(factoryOfDriverKey(wrong), wrong)
+	for _, name := range names {
+		if strings.EqualFold(name, meant) {
+			return name
+		}
+	}
+	return ""
+}
+
+func unknownFactory(name string, names []string) error {
+	problem := fmt.Sprintf("%q", name)
+	if factoryOfDriverKey(name) != "" {
+		problem += " is a Go driver key, not a factory name"
+	}
+	if meant := meantFactory(name, names); meant != "" {
+		problem += fmt.Sprintf(" (use %s)", meant)
+	}
+	return fmt.Errorf("%w: %s; registered: %s", ErrNoFactory, problem, listOrNone(names))
+}

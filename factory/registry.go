@@ -1,0 +1,117 @@
+package factory
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/restante-mq/restante/storage"
+)
+
+// Registry opens stores from named factories and connections. It is safe for
+// concurrent use.
+type Registry struct {
+	settings Settings
+
+	mu        sync.Mutex
+	factories map[string]storage.Opener
+	// identity has no name until the first use.
+	identity storage.Identity
+}
+
+// NewRegistry returns a registry with a copy of settings and no factories.
+func NewRegistry(settings Settings) *Registry {
+	return &Registry{settings: Settings{Data: slices.Clone(settings.Data), Messaging: slices.Clone(settings.Messaging)}}
+}
+
+// Register adds a factory. A name that is taken is [ErrRegistered].
+func (r *Registry) Register(name string, open storage.Opener) error {
+	if name == "" || open == nil {
+		return fmt.Errorf("%w: a factory needs a name and an opener", storage.ErrInvalid)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.factories[name] != nil {
+		return fmt.Errorf("%w: %q", ErrRegistered, name)
+	}
+	if r.factories == nil {
+		r.factories = map[string]storage.Opener{}
+	}
+	r.factories[name] = open
+	return nil
+}
+
+// Names returns the names of the registered factories, sorted.
+func (r *Registry) Names() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Sorted(maps.Keys(r.factories))
+}
+
+// String lists the factories and connections, without any connection's value.
+func (r *Registry) String() string {
+	return fmt.Sprintf("factories: %s; %v", listOrNone(r.Names()), r.settings)
+}
+
+// GoString keeps the connections' values out of the %#v format.
+func (r *Registry) GoString() string { return "&factory.Registry{" + r.String() + "}" }
+
+// Identity returns the storage identity of the stores that the registry opens.
+// The first call, or the first open, finds it with [storage.Identity.Resolve].
+// Later changes to the environment or the host name do not move it.
+func (r *Registry) Identity() (storage.Identity, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var err error
+	r.identity, err = r.identity.Resolve()
+	return r.identity, err
+}
+
+// Connection returns the connection that [Registry.Open] would use, without
+// connecting. It fails with [ErrNoFactory] or [ErrNoConnection].
+func (r *Registry) Connection(factoryName, broker string) (Connection, error) {
+	if names := r.Names(); !slices.Contains(names, factoryName) {
+		return Connection{}, unknownFactory(factoryName, names)
+	}
+	return r.settings.find(factoryName, broker)
+}
+
+// Open returns a broker's store, on the connection that has exactly the broker's
+// name and the factory's name as its driver. There is no default connection. An
+// empty broker name means [storage.DefaultBroker]. The caller closes the store.
+func (r *Registry) Open(ctx context.Context, factoryName, broker string) (*storage.Store, error) {
+	return r.OpenWith(ctx, factoryName, broker, storage.Options{})
+}
+
+// OpenWith is [Registry.Open] with options. For this store, an identity or a
+// schema that they give replaces the registry's or the connection's.
+func (r *Registry) OpenWith(ctx context.Context, factoryName, broker string, options storage.Options) (*storage.Store, error) {
+	if broker = cmp.Or(broker, options.Broker); options.Broker != "" && options.Broker != broker {
+		return nil, fmt.Errorf("%w: the broker is %q, but its options say %q", storage.ErrInvalid, broker, options.Broker)
+	}
+	identity, err := r.Identity()
+	if options.Identity.Name == "" {
+		if err != nil {
+			return nil, err
+		}
+		options.Identity = identity
+	}
+	connection, err := r.Connection(factoryName, broker)
+	if err != nil {
+		return nil, err
+	}
+	options.Broker = connection.Name
+	options.Schema = cmp.Or(options.Schema, connection.Schema)
+
+	r.mu.Lock()
+	open := r.factories[factoryName]
+	r.mu.Unlock()
+	store, err := storage.Open(ctx, open, connection.Value, options)
+	if err != nil {
+		return nil, fmt.Errorf("connection %v: %w", connection, err)
+	}
+	return store, nil
+}
