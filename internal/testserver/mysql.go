@@ -26,8 +26,9 @@ func prepareMariaDB(ctx context.Context, d *daemon, server string, flags []strin
 	if err := serveMySQLFamily(d, server, flags); err != nil {
 		return err
 	}
-	return d.workspace.run(ctx, install, append(mysqlFamilyArgs(d.workspace),
-		"--skip-test-db", "--skip-name-resolve", "--debug-no-sync", "--innodb-flush-log-at-trx-commit=0")...)
+	// No --user: given one, the script changes the owner of an installed plugin folder.
+	return d.workspace.run(ctx, install, "--no-defaults", "--datadir="+d.workspace.path("data"),
+		"--skip-test-db", "--skip-name-resolve", "--debug-no-sync", "--innodb-flush-log-at-trx-commit=0")
 }
 
 func serveMySQLFamily(d *daemon, server string, flags []string) error {
@@ -47,7 +48,7 @@ func serveMySQLFamily(d *daemon, server string, flags []string) error {
 		superuser, password))
 }
 
-// mysqlFamilyArgs begin both the initialisation's and the server's arguments.
+// mysqlFamilyArgs begin the server program's arguments.
 func mysqlFamilyArgs(w *workspace) []string {
 	args := []string{"--no-defaults", "--datadir=" + w.path("data")}
 	if os.Geteuid() == 0 {

@@ -92,7 +92,8 @@ func TestPgBouncerPoolsByTransaction(t *testing.T) {
 	t.Parallel()
 	url := PgBouncer(t, Shared(t, Postgres).NewDatabase(t))
 	const backend = "SELECT pg_backend_pid()"
-	assert.Equal(t, queryText(t, OpenDB(t, url), backend), queryText(t, OpenDB(t, url), backend))
+	first, second := OpenDB(t, url), OpenDB(t, url)
+	assert.Equal(t, queryText(t, first, backend), queryText(t, second, backend))
 }
 
 func TestVariableSelectsAnExistingServer(t *testing.T) {
