@@ -26,7 +26,6 @@ linters:
     - gocheckcompilerdirectives
     - gochecknoinits
     - gocritic
-    - makezero
     - nilnesserr
     - nolintlint
     - nosprintfhostport
