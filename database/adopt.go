@@ -1,0 +1,115 @@
+package database
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/restante-mq/restante/internal/mappings"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+func (d *sqlDriver) Adopt(ctx context.Context, from driver.Partition, fence driver.Fence) (int, error) {
+	var count mappings.CountMessages
+	err := d.write(ctx, fence, func(tx *transaction) error {
+		source, err := d.findPartition(ctx, tx.run, from)
+		if err != nil {
+			return err
+		}
+		if err := tx.checkAdoptable(ctx, from, source); err != nil {
+			return err
+		}
+		count = mappings.CountMessages{Partition: source.ID}
+		tx.add(&count)
+		if err := tx.adoptQueues(ctx, source.ID); err != nil {
+			return err
+		}
+		if err := tx.resolveClashes(ctx, source.ID); err != nil {
+			return err
+		}
+		tx.add(&mappings.MovePartition{Source: source.ID, Target: d.partition},
+			&mappings.RaiseVersion{Partition: source.ID}, &mappings.RaiseVersion{Partition: d.partition})
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	return count.Rows[0].Total, nil
+}
+
+func (tx *transaction) checkAdoptable(ctx context.Context, from driver.Partition, source mappings.Partition) error {
+	if lock := lockState(source); lock.Remaining > 0 {
+		return fmt.Errorf("partition %q is %w: %q holds its broker lock", from, driver.ErrInUse, lock.Owner)
+	}
+	lease := mappings.FindLease{Partition: source.ID, Limit: 1}
+	clash := mappings.FindClashingMessage{Source: source.ID, Target: tx.partition, Limit: 1}
+	switch err := tx.run(ctx, &lease, &clash); {
+	case err != nil:
+		return err
+	case len(lease.Rows) > 0:
+		return fmt.Errorf("partition %q is %w: a consumer holds a lease there", from, driver.ErrInUse)
+	case len(clash.Rows) > 0:
+		return fmt.Errorf("%w: both partitions store %q", driver.ErrConflict, clash.Rows[0].ID)
+	}
+	return nil
+}
+
+func (tx *transaction) adoptQueues(ctx context.Context, source int64) error {
+	theirs, subscriptions := mappings.ListQueues{Partition: source}, mappings.ListSubscriptions{Partition: source}
+	ours := mappings.ListQueues{Partition: tx.partition}
+	if err := tx.run(ctx, &theirs, &subscriptions, &ours); err != nil {
+		return err
+	}
+	if err := tx.ensureQueues(ctx, each(theirs.Rows, func(row mappings.Queue) string { return string(row.Name) })...); err != nil {
+		return err
+	}
+	hasPolicy := map[int64]bool{}
+	for _, row := range ours.Rows {
+		hasPolicy[row.ID] = row.Policy != mappings.Policy{}
+	}
+	patterns := map[int64][][]byte{}
+	for _, row := range subscriptions.Rows {
+		patterns[row.Queue] = append(patterns[row.Queue], row.Pattern)
+	}
+	for _, row := range theirs.Rows {
+		target, _ := tx.queue(string(row.Name))
+		tx.add(&mappings.MoveQueue{Source: source, SourceQueue: row.ID, Target: tx.partition, TargetQueue: target.key})
+		if !hasPolicy[target.key] {
+			tx.add(&mappings.WritePolicy{Queue: target.key, Policy: row.Policy})
+		}
+		if len(patterns[row.ID]) > 0 {
+			tx.add(&mappings.DeleteSubscriptions{Queue: row.ID})
+			if err := tx.subscribe(ctx, target.key, patterns[row.ID]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// resolveClashes deletes the source's copy of each record and remembered ID that
+// both partitions have, or ours if that has expired.
+func (tx *transaction) resolveClashes(ctx context.Context, source int64) error {
+	records := mappings.FindClashingRecords{Source: source, Target: tx.partition}
+	ids := mappings.FindClashingIDs{Source: source, Target: tx.partition}
+	var clock mappings.ReadClock
+	if err := tx.run(ctx, &records, &ids, &clock); err != nil {
+		return err
+	}
+	expired := func(at int64) bool { return at != 0 && at <= clock.Rows[0].Now }
+	tx.deleteRecords(each(records.Rows, func(clash mappings.RecordClash) int64 {
+		if expired(clash.TargetExpires) {
+			return clash.Target
+		}
+		return clash.Source
+	}))
+	theirs, ours := &mappings.ForgetIDs{Partition: source}, &mappings.ForgetIDs{Partition: tx.partition}
+	for _, clash := range ids.Rows {
+		if expired(clash.TargetExpires) {
+			ours.IDs = append(ours.IDs, clash.ID)
+		} else {
+			theirs.IDs = append(theirs.IDs, clash.ID)
+		}
+	}
+	tx.add(theirs, ours)
+	return nil
+}

@@ -1,0 +1,104 @@
+package database
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// Apply takes at most three round trips when nothing unusual happens: read what
+// the groups depend on; write them and look at the claimed queues; lease and
+// commit. A step with nothing to wait for travels with the next, so plain sends
+// take one.
+func (d *sqlDriver) Apply(ctx context.Context, batch driver.Batch) (driver.Outcome, error) {
+	if err := d.checkSizes(batch.Groups); err != nil {
+		return driver.Outcome{}, err
+	}
+	var results []driver.Result
+	var claims []*claim
+	err := d.retry(ctx, batch.Fence, func(tx *transaction) error {
+		known := newKnowledge()
+		err := known.gather(ctx, d, tx.run, batch, locking)
+		if err != nil {
+			return err
+		}
+		if results, err = tx.writeGroups(ctx, batch.Groups, known); err != nil {
+			return err
+		}
+		claims, err = tx.claim(ctx, batch.Claims)
+		// Whatever may wait for a lock has been read first, which began the transaction.
+		tx.neverWaits = !tx.begun
+		return err
+	})
+	if err != nil {
+		return driver.Outcome{}, err
+	}
+	return driver.Outcome{Results: results, Grants: each(claims, (*claim).grant)}, nil
+}
+
+// checkSizes refuses what the server would answer by closing the connection.
+func (d *sqlDriver) checkSizes(groups []driver.Group) error {
+	const rowOverhead = 8 << 10 // names, a note and a reason travel with a message
+	if d.limit.Bytes == 0 {
+		return nil
+	}
+	largest := 0
+	for i := range groups {
+		for j := range groups[i].Inserts {
+			largest = max(largest, groups[i].Inserts[j].Size())
+		}
+		for j := range groups[i].Records {
+			largest = max(largest, groups[i].Records[j].Size())
+		}
+	}
+	if largest+rowOverhead > d.limit.Bytes {
+		return fmt.Errorf("%w: the message needs %d bytes, and the server's %s is %d; raise it and open the store again",
+			driver.ErrTooLarge, largest+rowOverhead, d.limit.Setting, d.limit.Bytes)
+	}
+	return nil
+}
+
+// writeGroups queues the writes of the groups that are accepted.
+func (tx *transaction) writeGroups(ctx context.Context, groups []driver.Group, known *knowledge) ([]driver.Result, error) {
+	results := driver.Judge(groups, known.Facts)
+	var inserts []*driver.Insert
+	var settles []driver.Settle
+	var records []driver.RecordWrite
+	for i := range groups {
+		if results[i].Err == nil {
+			inserts = appendNew(inserts, &groups[i], results[i])
+			settles = append(settles, groups[i].Settles...)
+			records = append(records, groups[i].Records...)
+		}
+	}
+	if err := tx.ensureQueues(ctx, queuesOf(inserts)...); err != nil {
+		return nil, err
+	}
+	tx.settle(settles, known.leases)
+	tx.insert(inserts, known.staleIDs)
+	tx.writeRecords(records, known.records)
+	return results, nil
+}
+
+// appendNew appends the inserts of an accepted group that store something.
+func appendNew(inserts []*driver.Insert, group *driver.Group, result driver.Result) []*driver.Insert {
+	for i := range group.Inserts {
+		if !result.Duplicate[i] && len(group.Inserts[i].Queues) > 0 {
+			inserts = append(inserts, &group.Inserts[i])
+		}
+	}
+	return inserts
+}
+
+func queuesOf(inserts []*driver.Insert) []string {
+	var names []string
+	for _, insert := range inserts {
+		for _, name := range insert.Queues {
+			if len(names) == 0 || names[len(names)-1] != name {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}

@@ -1,0 +1,80 @@
+// Package database is the one SQL driver. It runs the named commands of package
+// scripts, and applies migrations through goose. Programs reach it through a
+// dialect's package, such as sqlite.Open, and use [Tx] for the outbox.
+package database
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/restante-mq/restante/database/internal/engine"
+	"github.com/restante-mq/restante/internal/mappings"
+	"github.com/restante-mq/restante/internal/statement"
+	"github.com/restante-mq/restante/scripts"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// Dialect is one SQL engine. Each dialect's package has a function that returns its own.
+type Dialect struct {
+	spec engine.Spec
+}
+
+// NewDialect is for the dialects' packages.
+func NewDialect(spec engine.Spec) *Dialect { return &Dialect{spec: spec} }
+
+// Open is a [driver.Opener].
+func (d *Dialect) Open(ctx context.Context, config driver.Config) (driver.Driver, error) {
+	db, err := d.connect(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	opened, err := openDriver(ctx, db, config)
+	if err != nil {
+		return nil, db.abandon(err)
+	}
+	return opened, nil
+}
+
+func (d *Dialect) compile(schema string) (*statement.Book, error) {
+	if schema != "" && d.spec.Embedded {
+		return nil, fmt.Errorf("%w: %s has no schemas, but %q was given", driver.ErrInvalid, d.spec.Name, schema)
+	}
+	book, err := statement.Compile(scripts.Files(), d.spec.Syntax, schema)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", driver.ErrInvalid, err)
+	}
+	return book, nil
+}
+
+func (d *Dialect) connect(ctx context.Context, config driver.Config) (*database, error) {
+	book, err := d.compile(config.Schema)
+	if err != nil {
+		return nil, err
+	}
+	db := &database{spec: d.spec, book: book, schema: config.Schema}
+	if db.pool, err = d.spec.Connect(ctx, config.DSN); err != nil {
+		return nil, fmt.Errorf("opening %s: %w", d.spec.Name, err)
+	}
+	if err := db.inspect(ctx); err != nil {
+		return nil, db.abandon(err)
+	}
+	return db, nil
+}
+
+// inspect checks the settings of a connection that writes.
+func (db *database) inspect(ctx context.Context) error {
+	if db.pool.DB().Stats().MaxOpenConnections == 1 {
+		return fmt.Errorf("%w: the pool allows one connection, and the store needs two: raise SetMaxOpenConns", driver.ErrInvalid)
+	}
+	var read mappings.ReadSettings
+	if err := db.once(ctx, engine.ForWriting, db.book.Render(nil, &read)); err != nil || db.spec.Inspect == nil {
+		return err
+	}
+	settings := map[string]string{}
+	for _, setting := range read.Rows {
+		settings[setting.Name] = setting.Value
+	}
+	var err error
+	db.limit, err = db.spec.Inspect(settings)
+	return err
+}

@@ -1,0 +1,92 @@
+package database
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/restante-mq/restante/database/internal/engine"
+	"github.com/restante-mq/restante/internal/mappings"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// sqlDriver is the [driver.Driver] of one partition.
+type sqlDriver struct {
+	*database
+	partition int64
+	queues    queueCache
+	// instance tells this driver's notifications from the others'.
+	instance string
+}
+
+func openDriver(ctx context.Context, db *database, config driver.Config) (*sqlDriver, error) {
+	if _, err := db.ensureSchema(ctx, config); err != nil {
+		return nil, err
+	}
+	d := &sqlDriver{database: db, instance: rand.Text()}
+	partition, err := d.findPartition(ctx, d.read, config.Partition)
+	if errors.Is(err, driver.ErrNotFound) {
+		partition, err = d.createPartition(ctx, config.Partition)
+	}
+	d.partition = partition.ID
+	return d, err
+}
+
+func (d *sqlDriver) Close() error { return d.pool.Close() }
+
+func (d *sqlDriver) OnServer() bool { return !d.spec.Embedded }
+
+// channel starts the payload of the partition's notifications.
+func (d *sqlDriver) channel() string {
+	return d.schema + ":" + strconv.FormatInt(d.partition, 10) + ":"
+}
+
+func (d *sqlDriver) Notify(ctx context.Context) error {
+	if _, ok := d.pool.(engine.Listener); !ok {
+		return errors.ErrUnsupported
+	}
+	return d.once(ctx, engine.ForReading, d.render(nil, &mappings.Notify{Payload: d.channel() + d.instance}))
+}
+
+func (d *sqlDriver) Listen(ctx context.Context, heard func()) error {
+	listener, ok := d.pool.(engine.Listener)
+	if !ok {
+		return errors.ErrUnsupported
+	}
+	return listener.Listen(ctx, d.render(nil, &mappings.Listen{}), func(payload string) {
+		if sender, ours := strings.CutPrefix(payload, d.channel()); ours && sender != d.instance {
+			heard()
+		}
+	})
+}
+
+// timeOf reads a stored time, in which 0 is never.
+func timeOf(micros int64) time.Time {
+	if micros == 0 {
+		return time.Time{}
+	}
+	return time.UnixMicro(micros).UTC()
+}
+
+func durationOf(micros int64) time.Duration { return time.Duration(micros) * time.Microsecond }
+
+func flag(set bool) int {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+// each maps a slice.
+func each[T, U any](items []T, f func(T) U) []U {
+	mapped := make([]U, len(items))
+	for i, item := range items {
+		mapped[i] = f(item)
+	}
+	return mapped
+}
+
+func bytesOf(s string) []byte { return []byte(s) }

@@ -1,0 +1,82 @@
+package database
+
+import (
+	"iter"
+
+	"github.com/restante-mq/restante/internal/mappings"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+const (
+	// chunkRows is within every dialect's MaxRows that needs a chunk's messages in one statement.
+	chunkRows = 500
+	// priorityStep is the distance between priorities in the ready lane.
+	priorityStep = 1 << 56
+)
+
+// chunks splits rows so that each part makes a statement within the budget.
+func chunks[T any](rows []T, budget int, size func(T) int) iter.Seq[[]T] {
+	const rowOverhead = 2 << 10 // names, numbers and punctuation
+	return func(yield func([]T) bool) {
+		for len(rows) > 0 {
+			n, bytes := 1, size(rows[0])+rowOverhead
+			for ; n < min(len(rows), chunkRows); n++ {
+				if bytes += size(rows[n]) + rowOverhead; bytes > budget {
+					break
+				}
+			}
+			if !yield(rows[:n]) {
+				return
+			}
+			rows = rows[n:]
+		}
+	}
+}
+
+// insert queues new messages, whose queues must have been ensured.
+func (tx *transaction) insert(inserts []*driver.Insert, staleIDs map[string]bool) {
+	for chunk := range chunks(inserts, tx.budget(), (*driver.Insert).Size) {
+		command := &mappings.InsertMessages{
+			Partition: tx.partition, Count: len(chunk),
+			Messages: make([]mappings.NewMessage, len(chunk)), Entries: make([]mappings.NewEntry, 0, len(chunk)),
+		}
+		forget, remember := &mappings.ForgetIDs{Partition: tx.partition}, &mappings.RememberIDs{Partition: tx.partition}
+		for i, insert := range chunk {
+			id := []byte(insert.ID)
+			command.Messages[i] = mappings.NewMessage{
+				Ordinal: i, ID: id, Digest: insert.Digest[:], Refs: len(insert.Queues), Envelope: insert.Envelope, Body: insert.Body,
+			}
+			command.Entries = tx.appendEntries(command.Entries, insert, i, id)
+			if insert.Remember == 0 {
+				continue
+			}
+			if staleIDs[insert.ID] {
+				forget.IDs = append(forget.IDs, id)
+			}
+			remember.IDs = append(remember.IDs, mappings.NewID{ID: id, Digest: insert.Digest[:], Window: insert.Remember.Microseconds()})
+		}
+		tx.add(command)
+		if len(forget.IDs) > 0 {
+			tx.add(forget)
+		}
+		if len(remember.IDs) > 0 {
+			tx.add(remember)
+		}
+	}
+}
+
+func (tx *transaction) appendEntries(entries []mappings.NewEntry, insert *driver.Insert, ordinal int, id []byte) []mappings.NewEntry {
+	entry := mappings.NewEntry{
+		Ordinal: ordinal, MessageID: id, Lane: int(driver.Ready), Offset: int64(9-insert.Priority) * priorityStep,
+		Priority: insert.Priority, TTL: insert.TTL.Microseconds(), Size: insert.Size(), Shared: flag(len(insert.Queues) > 1),
+	}
+	if insert.Delay > 0 {
+		entry.Lane, entry.Offset = int(driver.Delayed), insert.Delay.Microseconds()
+	}
+	for _, name := range insert.Queues {
+		queue, _ := tx.queue(name)
+		entry.Queue = queue.key
+		entries = append(entries, entry)
+	}
+	return entries
+}

@@ -1,0 +1,103 @@
+// Package engine is what the SQL driver needs from a dialect.
+package engine
+
+import (
+	"context"
+	"database/sql"
+	"io/fs"
+
+	"github.com/pressly/goose/v3"
+
+	"github.com/restante-mq/restante/internal/statement"
+)
+
+// Spec describes a dialect.
+type Spec struct {
+	// Name is the engine's, for messages.
+	Name   string
+	Syntax statement.Syntax
+	// Migrations has the numbered DDL in a folder named migrations. Each file
+	// ends by adding its own row to the schema table.
+	Migrations fs.FS
+	Goose      goose.Dialect
+	// Embedded engines have one writer at a time, and no schemas.
+	Embedded bool
+	// AtomicSend says that what is sent together succeeds or fails together,
+	// without a transaction or savepoint around it.
+	AtomicSend bool
+
+	// Connect opens a pool. Its errors never hold a password.
+	Connect func(ctx context.Context, dsn string) (Pool, error)
+	// Inspect, unless nil, judges the result of the ReadSettings command.
+	Inspect func(settings map[string]string) (Limit, error)
+	// Classify goes by error codes, never by text.
+	Classify func(err error) Fault
+}
+
+// Limit is the largest packet that a server takes. The zero value is no limit.
+type Limit struct {
+	Bytes int
+	// Setting is what to raise.
+	Setting string
+}
+
+// Fault is what an error means for a transaction.
+type Fault int
+
+// The faults.
+const (
+	// Lost is no answer, so a commit may have happened. Unknown errors are this.
+	Lost Fault = iota
+	// Unsent is a connection found dead before anything was sent.
+	Unsent
+	// Refused will be refused again.
+	Refused
+	// Unavailable is a refusal that may pass, such as a full disk.
+	Unavailable
+	// Busy is a lock that did not come free in time.
+	Busy
+	// Raced is a deadlock or a duplicate key, which a new try resolves.
+	Raced
+)
+
+// Purpose is what a connection is wanted for.
+type Purpose bool
+
+// The purposes.
+const (
+	ForReading Purpose = false
+	ForWriting Purpose = true
+)
+
+// Pool lends connections.
+type Pool interface {
+	DB() *sql.DB
+	Acquire(ctx context.Context, purpose Purpose) (Conn, error)
+	// Close leaves a pool of the user's open.
+	Close() error
+	// String says where the data is, without a password.
+	String() string
+}
+
+// Sender runs statements on one connection.
+type Sender interface {
+	// Send runs statements in order, and stops at the first error.
+	Send(ctx context.Context, statements []statement.Statement) error
+	// Batches reports whether Send takes several statements in one round trip.
+	// If not, it is given one at a time.
+	Batches() bool
+}
+
+// Conn is a borrowed connection.
+type Conn interface {
+	Sender
+	// Release returns it, or closes it if it is broken.
+	Release(broken bool)
+}
+
+// Listener is a [Pool] whose engine has notifications.
+type Listener interface {
+	// Listen runs statements on a connection of its own, and then reports each
+	// notification's payload until ctx ends or the connection fails.
+	Listen(ctx context.Context, statements []statement.Statement, heard func(payload string)) error
+}

@@ -1,0 +1,121 @@
+package engine
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"time"
+
+	"github.com/restante-mq/restante/internal/statement"
+)
+
+// SQLPool is a [Pool] on database/sql.
+type SQLPool struct {
+	Pool *sql.DB
+	// Borrowed says that the pool is the user's.
+	Borrowed bool
+	// Location is the result of String.
+	Location string
+	// SendBatch, unless nil, sends statements in one round trip.
+	SendBatch func(ctx context.Context, conn *sql.Conn, statements []statement.Statement) error
+}
+
+// OwnPool makes a pool of the store's own. One connection commits; the others
+// serve reads, chores and writes that wait for a lock.
+func OwnPool(connector driver.Connector, location string) *SQLPool {
+	db := sql.OpenDB(connector)
+	db.SetMaxOpenConns(8)
+	db.SetMaxIdleConns(4)
+	db.SetConnMaxIdleTime(5 * time.Minute)
+	return &SQLPool{Pool: db, Location: location}
+}
+
+// BorrowPool wraps a pool of the user's.
+func BorrowPool(db *sql.DB) (*SQLPool, error) {
+	if db == nil {
+		return nil, errors.New("the *sql.DB is nil")
+	}
+	return &SQLPool{Pool: db, Borrowed: true, Location: "the given *sql.DB"}, nil
+}
+
+// DB returns the pool itself.
+func (p *SQLPool) DB() *sql.DB { return p.Pool }
+
+func (p *SQLPool) String() string { return p.Location }
+
+// Acquire takes any connection.
+func (p *SQLPool) Acquire(ctx context.Context, _ Purpose) (Conn, error) {
+	conn, err := p.Pool.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return pooled{pool: p, conn: conn}, nil
+}
+
+// Close closes the pool unless it is the user's.
+func (p *SQLPool) Close() error {
+	if p.Borrowed {
+		return nil
+	}
+	return p.Pool.Close()
+}
+
+type pooled struct {
+	pool *SQLPool
+	conn *sql.Conn
+}
+
+func (c pooled) Batches() bool { return c.pool.SendBatch != nil }
+
+func (c pooled) Send(ctx context.Context, statements []statement.Statement) error {
+	if c.Batches() {
+		return c.pool.SendBatch(ctx, c.conn, statements)
+	}
+	return OneByOne{c.conn}.Send(ctx, statements)
+}
+
+func (c pooled) Release(broken bool) { Release(c.conn, broken) }
+
+// Release returns a connection to its pool, or closes it if it is broken.
+func Release(conn *sql.Conn, broken bool) {
+	if broken {
+		_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // the way to have the pool drop it
+	}
+	_ = conn.Close() // fails only if it is closed already
+}
+
+// Querier is a connection or a transaction.
+type Querier interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// OneByOne is a [Sender] that works on every engine.
+type OneByOne struct{ Querier }
+
+// Batches returns false.
+func (OneByOne) Batches() bool { return false }
+
+// Send takes a round trip for each statement.
+func (q OneByOne) Send(ctx context.Context, statements []statement.Statement) error {
+	for i := range statements {
+		if err := q.send(ctx, &statements[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (q OneByOne) send(ctx context.Context, s *statement.Statement) error {
+	if !s.Query {
+		_, err := q.ExecContext(ctx, s.SQL, s.Args...)
+		return err
+	}
+	rows, err := q.QueryContext(ctx, s.SQL, s.Args...) //nolint:rowserrcheck // the command checks
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	return s.Command.Scan(rows)
+}

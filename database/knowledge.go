@@ -1,0 +1,117 @@
+package database
+
+import (
+	"context"
+
+	"github.com/restante-mq/restante/internal/mappings"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// knowledge is the facts for [driver.Judge], and what else writing needs of the same rows.
+type knowledge struct {
+	driver.Facts
+	leases map[int64]mappings.Lease
+	// staleIDs are remembered past their window, and must go before they return.
+	staleIDs map[string]bool
+	records  map[driver.RecordKey]mappings.RecordHead
+}
+
+func newKnowledge() *knowledge {
+	return &knowledge{
+		Facts:  driver.NewFacts(),
+		leases: map[int64]mappings.Lease{}, staleIDs: map[string]bool{}, records: map[driver.RecordKey]mappings.RecordHead{},
+	}
+}
+
+// rigour is how much gather locks.
+type rigour int
+
+const (
+	looking rigour = iota
+	// lockingLeases locks no row that may be absent: under repeatable read that
+	// locks a gap, and stops other producers.
+	lockingLeases
+	locking
+)
+
+// gather reads, in one round trip or none, what the batch's groups depend on.
+func (k *knowledge) gather(ctx context.Context, d *sqlDriver, run runner, batch driver.Batch, rigour rigour) error {
+	var keys []int64
+	var ids [][]byte
+	records := map[string]*mappings.LockRecords{}
+	versioned := false
+	var commands []mappings.Command
+	for i := range batch.Groups {
+		group := &batch.Groups[i]
+		versioned = versioned || group.Version != 0
+		for _, settle := range group.Settles {
+			keys = append(keys, settle.Key)
+		}
+		for j := range group.Inserts {
+			if !group.Inserts[j].Fresh {
+				ids = append(ids, []byte(group.Inserts[j].ID))
+			}
+		}
+		for _, write := range group.Records {
+			if records[write.Collection] == nil {
+				records[write.Collection] = &mappings.LockRecords{Partition: d.partition, Collection: []byte(write.Collection)}
+				commands = append(commands, records[write.Collection])
+			}
+			records[write.Collection].IDs = append(records[write.Collection].IDs, []byte(write.ID))
+		}
+	}
+
+	locked, read := mappings.LockLeases{Keys: keys}, mappings.ReadLeases{Keys: keys}
+	if len(keys) > 0 && rigour == looking {
+		commands = append(commands, &read)
+	} else if len(keys) > 0 {
+		commands = append(commands, &locked)
+	}
+	if len(ids) > 0 && rigour == locking {
+		commands = append(commands, &mappings.GuardIDs{Partition: d.partition, IDs: ids})
+	}
+	found := mappings.FindIDs{Partition: d.partition, IDs: ids}
+	if len(ids) > 0 {
+		commands = append(commands, &found)
+	}
+	if err := k.runWithPartition(ctx, d, run, commands, versioned, batch.Fence); err != nil {
+		return err
+	}
+	k.learn(append(locked.Rows, read.Rows...), found.Rows, records)
+	return nil
+}
+
+func (k *knowledge) runWithPartition(
+	ctx context.Context, d *sqlDriver, run runner, commands []mappings.Command, versioned bool, fence driver.Fence,
+) error {
+	if !versioned && fence == 0 {
+		if len(commands) == 0 {
+			return nil
+		}
+		return run(ctx, commands...)
+	}
+	partition, err := d.readPartition(ctx, run, fence, commands...)
+	k.Version = partition.SubscriptionsVersion
+	return err
+}
+
+func (k *knowledge) learn(leases []mappings.Lease, ids []mappings.KnownID, records map[string]*mappings.LockRecords) {
+	for _, lease := range leases {
+		k.leases[lease.ID], k.Tokens[lease.ID] = lease, lease.Token
+	}
+	for _, row := range ids {
+		if row.Stale != 0 {
+			k.staleIDs[string(row.ID)] = true
+			continue
+		}
+		var digest driver.Digest
+		copy(digest[:], row.Digest)
+		k.Digests[string(row.ID)] = digest
+	}
+	for collection, command := range records {
+		for _, row := range command.Rows {
+			key := driver.RecordKey{Collection: collection, ID: string(row.ID)}
+			k.records[key], k.Records[key] = row, row.Live != 0
+		}
+	}
+}

@@ -1,0 +1,201 @@
+package database
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"testing/fstest"
+
+	"github.com/pressly/goose/v3"
+
+	"github.com/restante-mq/restante/database/internal/engine"
+	"github.com/restante-mq/restante/internal/mappings"
+	"github.com/restante-mq/restante/internal/statement"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// SchemaStatus compares a database's schema with this release's.
+type SchemaStatus struct {
+	// Current is the last migration applied, or 0 if there is none.
+	Current int
+	// Latest is the last migration that this release has.
+	Latest int
+	// OldestCode is the least Latest with which a release can use the database.
+	OldestCode int
+}
+
+// Status reads the schema's version at config's DSN and Schema, and changes no table.
+func (d *Dialect) Status(ctx context.Context, config driver.Config) (SchemaStatus, error) {
+	return d.withDatabase(ctx, config, func(db *database) (SchemaStatus, error) { return db.schemaStatus(ctx) })
+}
+
+// Migrate brings the schema at config's DSN and Schema up to date. Any number of
+// processes may do so at once.
+func (d *Dialect) Migrate(ctx context.Context, config driver.Config) (SchemaStatus, error) {
+	config.SkipMigrations = false
+	return d.withDatabase(ctx, config, func(db *database) (SchemaStatus, error) { return db.ensureSchema(ctx, config) })
+}
+
+func (d *Dialect) withDatabase(
+	ctx context.Context, config driver.Config, use func(*database) (SchemaStatus, error),
+) (SchemaStatus, error) {
+	db, err := d.connect(ctx, config)
+	if err != nil {
+		return SchemaStatus{}, err
+	}
+	status, err := use(db)
+	if err != nil {
+		return status, db.abandon(err)
+	}
+	return status, db.pool.Close()
+}
+
+// Script returns the DDL of the migrations after a version, for an administrator
+// to run. The store then needs only to read and write rows.
+func (d *Dialect) Script(schema string, after int) (string, error) {
+	book, err := d.compile(schema)
+	if err != nil {
+		return "", err
+	}
+	migrations, err := readMigrations(d.spec, book, after)
+	if err != nil {
+		return "", err
+	}
+	var script strings.Builder
+	if schema != "" && after <= 0 {
+		for _, create := range book.Render(nil, &mappings.CreateSchema{}) {
+			script.WriteString(create.SQL + ";\n\n")
+		}
+	}
+	for _, migration := range migrations {
+		for line := range strings.Lines(migration.sql) {
+			if !strings.HasPrefix(line, "-- +goose") {
+				script.WriteString(line)
+			}
+		}
+	}
+	return script.String(), nil
+}
+
+type migration struct{ name, sql string }
+
+// readMigrations returns those after a version. They are numbered from 1 without gaps.
+func readMigrations(spec engine.Spec, book *statement.Book, after int) ([]migration, error) {
+	files, err := fs.ReadDir(spec.Migrations, "migrations")
+	if err != nil {
+		return nil, err
+	}
+	var migrations []migration
+	for _, file := range files[min(max(after, 0), len(files)):] {
+		text, err := fs.ReadFile(spec.Migrations, "migrations/"+file.Name())
+		if err != nil {
+			return nil, err
+		}
+		migrations = append(migrations, migration{name: file.Name(), sql: book.Qualify(string(text))})
+	}
+	return migrations, nil
+}
+
+func (db *database) schemaStatus(ctx context.Context) (SchemaStatus, error) {
+	files, err := fs.ReadDir(db.spec.Migrations, "migrations")
+	if err != nil {
+		return SchemaStatus{}, err
+	}
+	status := SchemaStatus{Latest: len(files)}
+	find := mappings.FindSchema{Schema: db.schema}
+	if err := db.readCatalog(ctx, &find); err != nil || find.Rows[0].HasTable == 0 {
+		return status, err
+	}
+	var applied mappings.ReadSchema
+	err = db.readCatalog(ctx, &applied)
+	for _, migration := range applied.Rows {
+		status.Current, status.OldestCode = migration.Version, max(status.OldestCode, migration.OldestCode)
+	}
+	return status, err
+}
+
+// readCatalog waits for locks, since another process may be migrating.
+func (db *database) readCatalog(ctx context.Context, command mappings.Command) error {
+	return db.once(ctx, engine.ForReading, db.render(nil, command))
+}
+
+// ensureSchema runs no DDL, and takes no lock, on a schema that is current.
+func (db *database) ensureSchema(ctx context.Context, config driver.Config) (SchemaStatus, error) {
+	status, err := db.schemaStatus(ctx)
+	if err == nil && status.Current < status.Latest && !config.SkipMigrations {
+		failure := db.migrate(ctx)
+		// Having failed is no matter if another process has done the work.
+		if status, err = db.schemaStatus(ctx); failure != nil && (err != nil || status.Current < status.Latest) {
+			return status, fmt.Errorf("migrating: %w", failure)
+		}
+	}
+	switch {
+	case err != nil:
+		return status, err
+	case status.Current < status.Latest:
+		return status, fmt.Errorf("%w: it is at version %d, and this release needs %d; "+
+			"run `restante migrate up`, or give the output of `restante migrate print` to your administrator",
+			driver.ErrSchemaOld, status.Current, status.Latest)
+	case status.OldestCode > status.Latest:
+		return status, fmt.Errorf("%w: it is at version %d and needs a release that knows version %d, but this one stops at %d; upgrade Restante",
+			driver.ErrSchemaNew, status.Current, status.OldestCode, status.Latest)
+	}
+	return status, nil
+}
+
+// migrate holds the schema lock on one connection while goose works on another.
+func (db *database) migrate(ctx context.Context) error {
+	lock := db.render(nil, &mappings.LockSchema{})
+	if len(lock) == 0 {
+		return db.applyMigrations(ctx)
+	}
+	conn, err := db.acquire(ctx, engine.ForWriting)
+	if err != nil {
+		return err
+	}
+	if err = db.send(ctx, conn, append(db.render(nil, &mappings.Begin{}), lock...), false); err == nil {
+		err = db.applyMigrations(ctx)
+	}
+	if err == nil {
+		err = db.send(ctx, conn, db.render(nil, &mappings.UnlockSchema{}, &mappings.Commit{}), false)
+	}
+	conn.Release(err != nil) // closing it frees the lock
+	return err
+}
+
+// applyMigrations keeps goose's own bookkeeping off. Each migration records
+// itself, so the printed script and an application's use of goose both stay right.
+func (db *database) applyMigrations(ctx context.Context) error {
+	find := mappings.FindSchema{Schema: db.schema}
+	err := db.readCatalog(ctx, &find)
+	if err == nil && db.schema != "" && find.Rows[0].HasSchema == 0 {
+		err = db.readCatalog(ctx, &mappings.CreateSchema{})
+	}
+	if err != nil {
+		return err
+	}
+	status, err := db.schemaStatus(ctx)
+	if err != nil {
+		return err
+	}
+	migrations, err := readMigrations(db.spec, db.book, status.Current)
+	if err != nil || len(migrations) == 0 {
+		return err
+	}
+	files := fstest.MapFS{}
+	for _, migration := range migrations {
+		files[migration.name] = &fstest.MapFile{Data: []byte(migration.sql)}
+	}
+	provider, err := goose.NewProvider(db.spec.Goose, db.pool.DB(), files,
+		goose.WithDisableVersioning(true), goose.WithDisableGlobalRegistry(true))
+	if err != nil {
+		return err
+	}
+	_, err = provider.Up(ctx) // closing the provider would close the pool
+	if partial, ok := errors.AsType[*goose.PartialError](err); ok {
+		return partial.Err
+	}
+	return err
+}

@@ -1,0 +1,98 @@
+package database
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/restante-mq/restante/database/internal/engine"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// outboxTries bounds the wait for a row that a renewal or a sweep has locked.
+const outboxTries = 50
+
+// Tx is a caller's transaction, for the Outbox method of a store on the same
+// database. On SQLite it holds the one write lock, so the store's other writes
+// wait until it ends. On a server the store takes a connection of its own beside
+// it: if they share a bounded pool, leave room for that.
+func Tx(tx *sql.Tx) driver.Transaction {
+	if tx == nil {
+		return nil
+	}
+	return NewTransaction(engine.OneByOne{Querier: tx})
+}
+
+// NewTransaction is for the dialects' packages.
+func NewTransaction(sender engine.Sender) driver.Transaction { return outbox{sender} }
+
+type outbox struct{ sender engine.Sender }
+
+func (o outbox) Apply(ctx context.Context, d driver.Driver, group driver.Group, fence driver.Fence) (driver.Result, error) {
+	sqlDriver, ok := d.(*sqlDriver)
+	if !ok {
+		return driver.Result{}, fmt.Errorf("%w: the store is not on a SQL database, so it has no outbox", driver.ErrInvalid)
+	}
+	batch := driver.Batch{Groups: []driver.Group{group}, Fence: fence}
+	if err := sqlDriver.checkSizes(batch.Groups); err != nil {
+		return driver.Result{}, err
+	}
+	for try := 1; ; try++ {
+		tx := &transaction{sqlDriver: sqlDriver, sender: o.sender, callers: true}
+		result, err := tx.applyInCallers(ctx, batch)
+		if err == nil {
+			return result, nil
+		}
+		// Without a savepoint to return to, the error may have ended the caller's transaction.
+		intact := tx.rollback(ctx) && (tx.begun || !tx.neverWaits)
+		if !intact || try == outboxTries || !hasFault(err, engine.Raced) && !errors.Is(err, driver.ErrBusy) {
+			return driver.Result{}, err
+		}
+		stagger(try)
+	}
+}
+
+func (tx *transaction) applyInCallers(ctx context.Context, batch driver.Batch) (driver.Result, error) {
+	fence, known := batch.Fence, newKnowledge()
+	if !tx.spec.Embedded {
+		result, err := tx.prepareOutside(ctx, batch, known)
+		if err != nil || result.Err != nil {
+			return result, err
+		}
+		group := batch.Groups[0]
+		group.Version = 0
+		batch = driver.Batch{Groups: []driver.Group{group}}
+	}
+	if err := known.gather(ctx, tx.sqlDriver, tx.run, batch, lockingLeases); err != nil {
+		return driver.Result{}, err
+	}
+	results, err := tx.writeGroups(ctx, batch.Groups, known)
+	if err != nil {
+		return driver.Result{}, err
+	}
+	tx.neverWaits = !tx.begun && fence == 0
+	return results[0], tx.commit(ctx, fence)
+}
+
+// prepareOutside uses the store's own connections for two things. It judges the
+// group by what is committed now, since the caller's snapshot may be old. And it
+// creates new queues, which other producers would otherwise wait for.
+func (tx *transaction) prepareOutside(ctx context.Context, batch driver.Batch, known *knowledge) (driver.Result, error) {
+	outside := newKnowledge()
+	if err := outside.gather(ctx, tx.sqlDriver, tx.read, batch, looking); err != nil {
+		return driver.Result{}, err
+	}
+	maps.Copy(known.Digests, outside.Digests)
+	maps.Copy(known.staleIDs, outside.staleIDs)
+	result := driver.Judge(batch.Groups, outside.Facts)[0]
+	if result.Err != nil {
+		return result, nil
+	}
+	queues := queuesOf(appendNew(nil, &batch.Groups[0], result))
+	if len(tx.unknownQueues(queues)) == 0 {
+		return result, nil
+	}
+	return result, tx.write(ctx, batch.Fence, func(own *transaction) error { return own.ensureQueues(ctx, queues...) })
+}

@@ -1,0 +1,120 @@
+package database
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/restante-mq/restante/internal/mappings"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+func (d *sqlDriver) findPartition(ctx context.Context, run runner, p driver.Partition) (mappings.Partition, error) {
+	find := mappings.FindPartition{Broker: []byte(p.Broker), Identifier: []byte(p.Identity)}
+	if err := run(ctx, &find); err != nil {
+		return mappings.Partition{}, err
+	}
+	if len(find.Rows) == 0 {
+		return mappings.Partition{}, fmt.Errorf("partition %q: %w", p, driver.ErrNotFound)
+	}
+	return find.Rows[0], nil
+}
+
+// createPartition waits its turn if other processes are opening the same one.
+func (d *sqlDriver) createPartition(ctx context.Context, p driver.Partition) (partition mappings.Partition, err error) {
+	for {
+		err = d.write(ctx, 0, func(tx *transaction) (err error) {
+			if partition, err = d.findPartition(ctx, tx.run, p); errors.Is(err, driver.ErrNotFound) {
+				tx.add(&mappings.CreatePartition{Broker: []byte(p.Broker), Identifier: []byte(p.Identity)})
+				partition, err = d.findPartition(ctx, tx.run, p)
+			}
+			return err
+		})
+		if !errors.Is(err, driver.ErrBusy) {
+			return partition, err
+		}
+		stagger(races)
+	}
+}
+
+func (d *sqlDriver) Partitions(ctx context.Context) ([]driver.PartitionInfo, error) {
+	var list mappings.ListPartitions
+	err := d.read(ctx, &list)
+	infos := each(list.Rows, func(row mappings.PartitionSummary) driver.PartitionInfo {
+		info := driver.PartitionInfo{
+			Partition: driver.Partition{Broker: string(row.Broker), Identity: string(row.Identifier)}, Occupied: row.Occupied != 0,
+		}
+		if row.Locked != 0 {
+			info.LockOwner = string(row.LockOwner)
+		}
+		return info
+	})
+	slices.SortFunc(infos, func(a, b driver.PartitionInfo) int {
+		return cmp.Or(cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.Identity, b.Identity))
+	})
+	return infos, err
+}
+
+func (d *sqlDriver) Stats(ctx context.Context, p driver.Partition) ([]driver.QueueStats, error) {
+	partition, err := d.findPartition(ctx, d.read, p)
+	if err != nil {
+		return nil, err
+	}
+	entries, queues := mappings.CountEntries{Partition: partition.ID}, mappings.ListQueues{Partition: partition.ID}
+	if err := d.read(ctx, &entries, &queues); err != nil {
+		return nil, err
+	}
+	counts := map[int64]mappings.Counts{}
+	for _, row := range entries.Rows {
+		counts[row.Queue] = row
+	}
+	return each(queues.Rows, func(queue mappings.Queue) driver.QueueStats {
+		c := counts[queue.ID]
+		return driver.QueueStats{
+			Name: string(queue.Name), Ready: c.Total - c.Leased - c.Waiting - c.Dead - c.Unswept,
+			Leased: c.Leased, Delayed: c.Waiting, Dead: c.Dead, Unswept: c.Unswept, Expired: queue.Expired,
+		}
+	}), nil
+}
+
+func lockState(p mappings.Partition) driver.LockState {
+	return driver.LockState{Owner: string(p.LockOwner), Token: driver.Fence(p.Token), Remaining: durationOf(p.LockUntil - p.Now)}
+}
+
+// Lock reads without a lock and then compares and swaps, so that a standby
+// holds nothing, and nobody holds anything between round trips.
+func (d *sqlDriver) Lock(ctx context.Context, request driver.LockRequest) (driver.LockState, bool, error) {
+	for {
+		seen, err := d.readPartition(ctx, d.read, 0)
+		if err != nil {
+			return driver.LockState{}, false, err
+		}
+		next, granted := request.Decide(lockState(seen))
+		if !granted {
+			return next, false, nil
+		}
+		stamp := rand.Int64() //nolint:gosec // unique, not secret
+		var after mappings.ReadPartition
+		err = d.write(ctx, 0, func(tx *transaction) error {
+			tx.add(&mappings.WriteLock{
+				Partition: d.partition, Seen: seen.LockStamp, Stamp: stamp,
+				Owner: []byte(next.Owner), Until: seen.Now + next.Remaining.Microseconds(),
+			})
+			if int64(next.Token) != seen.Token {
+				tx.add(&mappings.WriteFence{Partition: d.partition, Stamp: stamp, Token: int64(next.Token)})
+			}
+			after = mappings.ReadPartition{Partition: d.partition}
+			tx.add(&after)
+			return nil
+		})
+		if err != nil {
+			return driver.LockState{}, false, err
+		}
+		if len(after.Rows) > 0 && after.Rows[0].LockStamp == stamp {
+			return next, true, nil
+		}
+	}
+}

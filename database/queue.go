@@ -1,0 +1,198 @@
+package database
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/restante-mq/restante/internal/mappings"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// queueRef is what a driver remembers of a queue. Its key never changes, since
+// no queue is deleted. Strict is a hint, which each claim checks.
+type queueRef struct {
+	key    int64
+	strict bool
+}
+
+type queueCache struct {
+	mu   sync.RWMutex
+	refs map[string]queueRef
+}
+
+func (c *queueCache) get(name string) (queueRef, bool) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	ref, ok := c.refs[name]
+	return ref, ok
+}
+
+func (c *queueCache) learn(refs map[string]queueRef) {
+	if len(refs) == 0 {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.refs == nil {
+		c.refs = map[string]queueRef{}
+	}
+	maps.Copy(c.refs, refs)
+}
+
+// queue returns a queue that has been looked up, if it exists.
+func (tx *transaction) queue(name string) (queueRef, bool) {
+	if ref, ok := tx.found[name]; ok {
+		return ref, true
+	}
+	return tx.queues.get(name)
+}
+
+func (tx *transaction) note(name string, ref queueRef) {
+	if tx.found == nil {
+		tx.found = map[string]queueRef{}
+	}
+	tx.found[name] = ref
+}
+
+func (tx *transaction) unknownQueues(names []string) [][]byte {
+	var unknown [][]byte
+	for _, name := range names {
+		if _, ok := tx.queue(name); !ok {
+			unknown = append(unknown, []byte(name))
+		}
+	}
+	slices.SortFunc(unknown, bytes.Compare)
+	return slices.CompactFunc(unknown, bytes.Equal)
+}
+
+// findQueues looks up those of the queues that are not known yet.
+func (tx *transaction) findQueues(ctx context.Context, names ...string) error {
+	find := mappings.FindQueues{Partition: tx.partition, Names: tx.unknownQueues(names)}
+	if len(find.Names) == 0 {
+		return nil
+	}
+	err := tx.run(ctx, &find)
+	for _, row := range find.Rows {
+		tx.note(string(row.Name), refOf(row))
+	}
+	return err
+}
+
+// ensureQueues is findQueues that creates what it does not find.
+func (tx *transaction) ensureQueues(ctx context.Context, names ...string) error {
+	if err := tx.findQueues(ctx, names...); err != nil {
+		return err
+	}
+	missing := tx.unknownQueues(names)
+	if len(missing) == 0 {
+		return nil
+	}
+	tx.add(&mappings.CreateQueues{Partition: tx.partition, Names: missing})
+	return tx.findQueues(ctx, names...)
+}
+
+// lookUpQueue is for reads outside a transaction.
+func (d *sqlDriver) lookUpQueue(ctx context.Context, name string) (queueRef, bool, error) {
+	if ref, ok := d.queues.get(name); ok {
+		return ref, true, nil
+	}
+	find := mappings.FindQueues{Partition: d.partition, Names: [][]byte{[]byte(name)}}
+	if err := d.read(ctx, &find); err != nil || len(find.Rows) == 0 {
+		return queueRef{}, false, err
+	}
+	return refOf(find.Rows[0]), true, nil
+}
+
+func refOf(row mappings.Queue) queueRef { return queueRef{key: row.ID, strict: row.StrictOrder != 0} }
+
+func policyOf(row mappings.Policy) driver.Policy {
+	return driver.Policy{
+		MaxAttempts: row.MaxAttempts, Backoff: durationOf(row.Backoff), MaxBackoff: durationOf(row.MaxBackoff),
+		DeadLetterExpired: row.BuryExpired != 0, Strict: row.StrictOrder != 0,
+	}
+}
+
+func policyRow(p driver.Policy) mappings.Policy {
+	return mappings.Policy{
+		MaxAttempts: p.MaxAttempts, Backoff: p.Backoff.Microseconds(), MaxBackoff: p.MaxBackoff.Microseconds(),
+		BuryExpired: flag(p.DeadLetterExpired), StrictOrder: flag(p.Strict),
+	}
+}
+
+func (d *sqlDriver) Catalog(ctx context.Context, queue string) (driver.Catalog, error) {
+	partition, err := d.readPartition(ctx, d.read, 0)
+	if err != nil {
+		return driver.Catalog{}, err
+	}
+	queues, subscriptions, err := d.readQueues(ctx, queue)
+	if err != nil {
+		return driver.Catalog{}, err
+	}
+	patterns := map[int64][]string{}
+	for _, row := range subscriptions {
+		patterns[row.Queue] = append(patterns[row.Queue], string(row.Pattern))
+	}
+	return driver.Catalog{Version: partition.SubscriptionsVersion, Queues: each(queues, func(row mappings.Queue) driver.Queue {
+		slices.Sort(patterns[row.ID])
+		return driver.Queue{Name: string(row.Name), Policy: policyOf(row.Policy), Patterns: patterns[row.ID]}
+	})}, nil
+}
+
+func (d *sqlDriver) readQueues(ctx context.Context, only string) ([]mappings.Queue, []mappings.Subscription, error) {
+	if only == "" {
+		queues, subscriptions := mappings.ListQueues{Partition: d.partition}, mappings.ListSubscriptions{Partition: d.partition}
+		err := d.read(ctx, &subscriptions, &queues)
+		return queues.Rows, subscriptions.Rows, err
+	}
+	find := mappings.FindQueues{Partition: d.partition, Names: [][]byte{[]byte(only)}}
+	if err := d.read(ctx, &find); err != nil || len(find.Rows) == 0 {
+		return nil, nil, err
+	}
+	patterns := mappings.ListPatterns{Queue: find.Rows[0].ID}
+	err := d.read(ctx, &patterns)
+	return find.Rows, patterns.Rows, err
+}
+
+func (d *sqlDriver) Configure(ctx context.Context, change driver.Change) error {
+	return d.write(ctx, change.Fence, func(tx *transaction) error {
+		lookUp := tx.findQueues
+		if change.Policy != nil || change.Subscribe != "" {
+			lookUp = tx.ensureQueues
+		}
+		if err := lookUp(ctx, change.Queue); err != nil {
+			return err
+		}
+		queue, exists := tx.queue(change.Queue)
+		if !exists {
+			return nil
+		}
+		if change.Policy != nil {
+			tx.add(&mappings.WritePolicy{Queue: queue.key, Policy: policyRow(*change.Policy)})
+			tx.note(change.Queue, queueRef{key: queue.key, strict: change.Policy.Strict})
+		}
+		if change.Unsubscribe {
+			tx.add(&mappings.DeleteSubscriptions{Queue: queue.key}, &mappings.RaiseVersion{Partition: d.partition})
+		}
+		if change.Subscribe != "" {
+			return tx.subscribe(ctx, queue.key, [][]byte{[]byte(change.Subscribe)})
+		}
+		return nil
+	})
+}
+
+// subscribe adds those of the patterns that the queue lacks.
+func (tx *transaction) subscribe(ctx context.Context, queue int64, patterns [][]byte) error {
+	existing := mappings.ListPatterns{Queue: queue}
+	if err := tx.run(ctx, &existing); err != nil {
+		return err
+	}
+	for _, pattern := range patterns {
+		if !slices.ContainsFunc(existing.Rows, func(row mappings.Subscription) bool { return bytes.Equal(row.Pattern, pattern) }) {
+			tx.add(&mappings.AddSubscription{Queue: queue, Pattern: pattern}, &mappings.RaiseVersion{Partition: tx.partition})
+		}
+	}
+	return nil
+}

@@ -1,0 +1,160 @@
+package database
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/restante-mq/restante/internal/mappings"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// recordFate is the net effect of a transaction's writes to one record.
+type recordFate struct {
+	last *driver.RecordWrite
+	// inPlace says that the stored record was live, and has not been removed since.
+	inPlace bool
+	// born is the index of the write that last created it.
+	born int
+}
+
+// writeRecords queues writes to records whose stored rows are locked.
+func (tx *transaction) writeRecords(writes []driver.RecordWrite, stored map[driver.RecordKey]mappings.RecordHead) {
+	fates := map[driver.RecordKey]*recordFate{}
+	for i := range writes {
+		write := &writes[i]
+		fate := fates[write.Key()]
+		if fate == nil {
+			fate = &recordFate{inPlace: stored[write.Key()].Live != 0, born: i}
+			fates[write.Key()] = fate
+		} else if fate.last.Remove {
+			fate.born = i
+		}
+		fate.last, fate.inPlace = write, fate.inPlace && !write.Remove
+	}
+
+	var deleted []int64
+	var created []*driver.RecordWrite
+	for i := range writes {
+		fate := fates[writes[i].Key()]
+		if fate.born != i {
+			continue
+		}
+		write := fate.last
+		row, exists := stored[write.Key()]
+		if fate.inPlace {
+			tx.add(&mappings.UpdateRecord{
+				Seq: row.Seq, Topic: []byte(write.Topic), TTL: write.TTL.Microseconds(),
+				Size: write.Size(), Envelope: write.Envelope, Body: write.Body,
+			})
+			continue
+		}
+		if exists {
+			deleted = append(deleted, row.Seq)
+		}
+		if !write.Remove {
+			created = append(created, write)
+		}
+	}
+	tx.deleteRecords(deleted)
+	tx.insertRecords(created)
+}
+
+func (tx *transaction) deleteRecords(seqs []int64) {
+	if len(seqs) > 0 {
+		tx.add(&mappings.DeleteRecords{Seqs: seqs})
+	}
+}
+
+func (tx *transaction) insertRecords(writes []*driver.RecordWrite) {
+	for chunk := range chunks(writes, tx.budget(), (*driver.RecordWrite).Size) {
+		command := &mappings.InsertRecords{Partition: tx.partition}
+		for i, write := range chunk {
+			command.Records = append(command.Records, mappings.NewRecord{
+				Ordinal: i, Collection: []byte(write.Collection), ID: []byte(write.ID), Topic: []byte(write.Topic),
+				TTL: write.TTL.Microseconds(), Size: write.Size(), Envelope: write.Envelope, Body: write.Body,
+			})
+		}
+		tx.add(command)
+	}
+}
+
+// listRecords reads the next heads of a selection, expired ones too.
+func (d *sqlDriver) listRecords(
+	ctx context.Context, run runner, selection driver.Selection, after driver.Cursor, limit int,
+) (heads []mappings.RecordHead, more bool, err error) {
+	collection := []byte(selection.Collection)
+	switch {
+	case selection.ID != "":
+		find := mappings.FindRecord{Partition: d.partition, Collection: collection, ID: []byte(selection.ID)}
+		err = run(ctx, &find)
+		return find.Rows, false, err
+	case selection.Topic != nil:
+		list := mappings.ListTopicRecords{
+			Partition: d.partition, Collection: collection, Topic: []byte(*selection.Topic), After: after.Key, Limit: limit,
+		}
+		err = run(ctx, &list)
+		heads = list.Rows
+	default:
+		list := mappings.ListRecords{Partition: d.partition, Collection: collection, After: after.Key, Limit: limit}
+		err = run(ctx, &list)
+		heads = list.Rows
+	}
+	return heads, len(heads) == limit, err
+}
+
+// selects checks a record again that may have been replaced since it was listed.
+func selects(selection driver.Selection, id, topic []byte) bool {
+	return (selection.ID == "" || selection.ID == string(id)) && (selection.Topic == nil || *selection.Topic == string(topic))
+}
+
+func (d *sqlDriver) Records(ctx context.Context, query driver.RecordQuery) (driver.RecordPage, error) {
+	heads, more, err := d.listRecords(ctx, d.read, query.Selection, query.After, query.Count)
+	if err != nil {
+		return driver.RecordPage{}, err
+	}
+	page := driver.RecordPage{More: more}
+	var read mappings.ReadRecords
+	size := 0
+	for _, head := range heads {
+		if size >= query.Bytes {
+			page.More = true
+			break
+		}
+		page.Next.Key = head.Seq
+		if head.Live != 0 {
+			read.Seqs, size = append(read.Seqs, head.Seq), size+head.Size
+		}
+	}
+	if len(read.Seqs) == 0 {
+		return page, nil
+	}
+	err = d.read(ctx, &read)
+	slices.SortFunc(read.Rows, func(a, b mappings.Record) int { return cmp.Compare(a.Seq, b.Seq) })
+	for _, row := range read.Rows {
+		if row.Partition == d.partition && string(row.Collection) == query.Collection && selects(query.Selection, row.ID, row.Topic) {
+			page.Records = append(page.Records, driver.Record{
+				Content: driver.Content{ID: string(row.ID), Envelope: row.Envelope, Body: row.Body}, Expires: timeOf(row.Expires),
+			})
+		}
+	}
+	return page, err
+}
+
+func (tx *transaction) clear(ctx context.Context, chore driver.Chore) (driver.Tally, error) {
+	heads, more, err := tx.listRecords(ctx, tx.run, chore.Records, chore.After, chore.Limit)
+	if err != nil || len(heads) == 0 {
+		return driver.Tally{}, err
+	}
+	tally := driver.Tally{Next: driver.Cursor{Key: heads[len(heads)-1].Seq}, More: more}
+	lock := mappings.LockRecordsBySeq{Seqs: each(heads, func(head mappings.RecordHead) int64 { return head.Seq })}
+	err = tx.run(ctx, &lock)
+	var seqs []int64
+	for _, head := range lock.Rows {
+		if selects(chore.Records, head.ID, head.Topic) {
+			seqs, tally.Records = append(seqs, head.Seq), tally.Records+head.Live
+		}
+	}
+	tx.deleteRecords(seqs)
+	return tally, err
+}

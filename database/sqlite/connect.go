@@ -1,0 +1,91 @@
+package sqlite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"modernc.org/sqlite"
+
+	"github.com/restante-mq/restante/database/internal/engine"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+func connect(ctx context.Context, dsn string) (engine.Pool, error) {
+	uri, path, err := locate(dsn)
+	if err != nil {
+		return nil, err
+	}
+	// The writer waits in short steps of its own: the driver's grow until a busy
+	// process starves the others.
+	readers, err := openPool(uri, path, "busy_timeout(30000)")
+	if err != nil {
+		return nil, err
+	}
+	writers, err := openPool(uri, path, "busy_timeout(3)", "wal_autocheckpoint(10000)", "cache_size(-16384)")
+	if err != nil {
+		return nil, errors.Join(err, readers.Close())
+	}
+	writers.Pool.SetConnMaxIdleTime(0)
+	p := newPool(readers, writers.Pool)
+	// Of several processes that turn a new file to WAL mode, SQLite makes only one wait.
+	if err := whileLocked(ctx, func() error { return writers.Pool.PingContext(ctx) }); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), p.Close())
+	}
+	return p, nil
+}
+
+// openPool puts the settings in the DSN, so that each connection has them, except
+// those that the user's URI sets itself.
+func openPool(uri, path string, pragmas ...string) (*engine.SQLPool, error) {
+	name, query, _ := strings.Cut(uri, "?")
+	settings, err := url.ParseQuery(query)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", driver.ErrInvalid, err)
+	}
+	users := strings.ToLower(strings.Join(settings["_pragma"], " "))
+	for _, pragma := range append(pragmas, "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)", "journal_size_limit(67108864)") {
+		if setting, _, _ := strings.Cut(pragma, "("); !strings.Contains(users, setting) {
+			settings.Add("_pragma", pragma)
+		}
+	}
+	settings.Set("_txlock", "immediate")
+	settings.Set("_error_rc", "1")
+	connector, err := sqlite.NewConnector(name + "?" + settings.Encode())
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", driver.ErrInvalid, err)
+	}
+	return engine.OwnPool(connector, path), nil
+}
+
+// locate returns a DSN's URI, and its path for messages.
+func locate(dsn string) (uri, path string, err error) {
+	const scheme = "sqlite:"
+	if len(dsn) >= len(scheme) && strings.EqualFold(dsn[:len(scheme)], scheme) {
+		dsn = strings.TrimPrefix(dsn[len(scheme):], "//")
+	}
+	switch {
+	case strings.HasPrefix(dsn, "file:"):
+		path, _, _ = strings.Cut(dsn, "?")
+		return dsn, path, nil
+	case dsn == "" || dsn == ":memory:":
+		return "", "", fmt.Errorf("%w: give the path of a file; for a store in memory, use the Memory factory", driver.ErrInvalid)
+	case strings.Contains(dsn, "://"):
+		return "", "", fmt.Errorf("%w: the DSN is another engine's URL, not the path of a file", driver.ErrInvalid)
+	case strings.Contains(dsn, "?"):
+		return "", "", fmt.Errorf("%w: a path takes no parameters; write a URI, as in file:messages.db?_pragma=…", driver.ErrInvalid)
+	}
+	// An absolute path keeps later connections on the same file after a change of directory.
+	if path, err = filepath.Abs(dsn); err != nil {
+		return "", "", err
+	}
+	if _, err := os.Stat(filepath.Dir(path)); err != nil {
+		return "", "", fmt.Errorf("the folder of %s: %w", path, err)
+	}
+	slashed := "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")
+	return (&url.URL{Scheme: "file", Path: slashed}).String(), path, nil
+}

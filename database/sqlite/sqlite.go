@@ -1,0 +1,104 @@
+// Package sqlite keeps a store in a SQLite file, through modernc.org/sqlite. The
+// file is in WAL mode and fully synced, and processes of one host may share it.
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/pressly/goose/v3"
+	"modernc.org/sqlite"
+	codes "modernc.org/sqlite/lib"
+
+	"github.com/restante-mq/restante/database"
+	"github.com/restante-mq/restante/database/internal/engine"
+	"github.com/restante-mq/restante/internal/statement"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// Open is the opener for a store. The DSN is a file's path, with or without
+// "sqlite:" before it, or a "file:" URI with the driver's parameters. The file
+// is created if it is missing, but its folder is not.
+func Open(ctx context.Context, config driver.Config) (driver.Driver, error) {
+	return Dialect().Open(ctx, config)
+}
+
+// Use returns an opener for a store in the caller's own pool, which the store
+// never closes. It keeps one connection for writing. The pool's DSN must have
+// _pragma=journal_mode(WAL), _pragma=synchronous(FULL) and a _pragma=busy_timeout.
+func Use(db *sql.DB) driver.Opener {
+	return dialect(func(context.Context, string) (engine.Pool, error) {
+		borrowed, err := engine.BorrowPool(db)
+		if err != nil {
+			return nil, err
+		}
+		return newPool(borrowed, db), nil
+	}).Open
+}
+
+// Dialect gives access to the migrations.
+func Dialect() *database.Dialect { return dialect(connect) }
+
+func dialect(connect func(context.Context, string) (engine.Pool, error)) *database.Dialect {
+	return database.NewDialect(engine.Spec{
+		Name: "SQLite",
+		// Each number of rows makes a statement of its own to prepare and keep.
+		Syntax:     statement.Syntax{Folder: "sqlite", MaxRows: 32, MaxArgs: 32766},
+		Migrations: migrations,
+		Goose:      goose.DialectSQLite3,
+		Embedded:   true,
+		Connect:    connect,
+		Inspect:    inspect,
+		Classify:   classify,
+	})
+}
+
+func inspect(settings map[string]string) (engine.Limit, error) {
+	var missing []string
+	if settings["journal_mode"] != "wal" {
+		missing = append(missing, "_pragma=journal_mode(WAL)")
+	}
+	if level := settings["synchronous"]; level != "2" && level != "3" {
+		missing = append(missing, "_pragma=synchronous(FULL)")
+	}
+	if settings["busy_timeout"] == "0" {
+		missing = append(missing, "_pragma=busy_timeout(5000)")
+	}
+	if len(missing) > 0 {
+		return engine.Limit{}, fmt.Errorf("%w: the store needs a file opened with %s", driver.ErrInvalid, strings.Join(missing, " and "))
+	}
+	return engine.Limit{}, nil
+}
+
+// code returns an error's extended result code, or 0.
+func code(err error) int {
+	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
+		return failure.Code()
+	}
+	return 0
+}
+
+func isLocked(err error) bool { return code(err)&0xff == codes.SQLITE_BUSY }
+
+func classify(err error) engine.Fault {
+	extended := code(err)
+	if extended == codes.SQLITE_CONSTRAINT_UNIQUE || extended == codes.SQLITE_CONSTRAINT_PRIMARYKEY {
+		return engine.Raced
+	}
+	switch extended & 0xff {
+	case 0, codes.SQLITE_IOERR, codes.SQLITE_INTERRUPT:
+		return engine.Lost
+	case codes.SQLITE_BUSY, codes.SQLITE_LOCKED, codes.SQLITE_FULL, codes.SQLITE_NOMEM, codes.SQLITE_PROTOCOL:
+		// The one write lock stops all writes alike, so there is nothing to gain by trying them apart.
+		return engine.Unavailable
+	default:
+		return engine.Refused
+	}
+}

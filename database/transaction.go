@@ -1,0 +1,171 @@
+package database
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/restante-mq/restante/database/internal/engine"
+	"github.com/restante-mq/restante/internal/mappings"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+const (
+	// races is how often a transaction that lost a race is tried at once. After
+	// that it counts as busy, and the store paces the tries.
+	races           = 5
+	rollbackTimeout = 5 * time.Second
+)
+
+// transaction queues commands, and sends them only when an answer is needed.
+type transaction struct {
+	*sqlDriver
+	sender engine.Sender
+	// callers says that it is a savepoint in a caller's transaction.
+	callers bool
+	// neverWaits says that it only inserts rows whose keys nobody else can have.
+	neverWaits bool
+
+	queued []mappings.Command
+	begun  bool
+	// found are queues looked up here, whose keys hold only once it has committed.
+	found map[string]queueRef
+}
+
+// add queues commands whose rows, if any, are needed only after the commit.
+func (tx *transaction) add(commands ...mappings.Command) {
+	tx.queued = append(tx.queued, commands...)
+}
+
+// run sends what is queued, and then commands.
+func (tx *transaction) run(ctx context.Context, commands ...mappings.Command) error {
+	if tx.add(commands...); len(tx.queued) == 0 {
+		return nil
+	}
+	statements := tx.render(tx.render(nil, tx.begin()...), tx.queued...)
+	tx.queued = tx.queued[:0]
+	return tx.send(ctx, tx.sender, statements, false)
+}
+
+func (tx *transaction) begin() []mappings.Command {
+	if tx.begun {
+		return nil
+	}
+	if tx.begun = true; tx.callers {
+		return []mappings.Command{&mappings.Savepoint{}}
+	}
+	return []mappings.Command{&mappings.Begin{}, &mappings.Tune{}}
+}
+
+// commit sends what is queued, the check of the fence and the commit together.
+func (tx *transaction) commit(ctx context.Context, fence driver.Fence) error {
+	if !tx.begun && len(tx.queued) == 0 {
+		return nil
+	}
+	if fence != 0 {
+		tx.add(&mappings.HoldFence{Partition: tx.partition, Token: int64(fence)})
+	}
+	statements := tx.render(nil, tx.queued...)
+	if tx.begun || !tx.neverWaits || !tx.spec.AtomicSend || tx.fit(statements) < len(statements) {
+		var end mappings.Command = &mappings.Commit{}
+		if tx.callers {
+			end = &mappings.ReleaseSavepoint{}
+		}
+		statements = tx.render(append(tx.render(nil, tx.begin()...), statements...), end)
+	}
+	return tx.send(ctx, tx.sender, statements, !tx.callers)
+}
+
+// rollback reports whether the connection is fit for further use.
+func (tx *transaction) rollback(ctx context.Context) bool {
+	if !tx.begun {
+		return true
+	}
+	var undo mappings.Command = &mappings.Rollback{}
+	if tx.callers {
+		undo = &mappings.RollbackToSavepoint{}
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rollbackTimeout)
+	defer cancel()
+	return tx.send(ctx, tx.sender, tx.render(nil, undo), false) == nil
+}
+
+// write runs work in a transaction under a fence, more than once if a try has
+// certainly failed and another may succeed.
+func (d *sqlDriver) write(ctx context.Context, fence driver.Fence, work func(*transaction) error) error {
+	return d.retry(ctx, fence, func(tx *transaction) error {
+		if fence != 0 {
+			if _, err := d.readPartition(ctx, tx.run, fence); err != nil {
+				return err
+			}
+		}
+		return work(tx)
+	})
+}
+
+// retry is write for work that makes the first check of the fence itself.
+func (d *sqlDriver) retry(ctx context.Context, fence driver.Fence, work func(*transaction) error) error {
+	for raced, dead := 0, 0; ; {
+		err := d.try(ctx, fence, work)
+		switch {
+		case err == nil || ctx.Err() != nil || errors.Is(err, driver.ErrOutcomeUnknown):
+			return err
+		case isDeadConnection(err) && dead < reconnects:
+			dead++
+		case !hasFault(err, engine.Raced):
+			return err
+		case raced == races:
+			return fmt.Errorf("%w: %w", driver.ErrBusy, err)
+		default:
+			raced++
+			stagger(raced)
+		}
+	}
+}
+
+// stagger keeps two transactions that have collided from doing so again.
+func stagger(try int) {
+	time.Sleep(rand.N(time.Duration(try) * time.Millisecond)) //nolint:gosec // jitter
+}
+
+func (d *sqlDriver) try(ctx context.Context, fence driver.Fence, work func(*transaction) error) error {
+	conn, err := d.acquire(ctx, engine.ForWriting)
+	if err != nil {
+		return err
+	}
+	tx := &transaction{sqlDriver: d, sender: conn}
+	if err = work(tx); err == nil {
+		err = tx.commit(ctx, fence)
+	}
+	conn.Release(err != nil && (isDeadConnection(err) || !tx.rollback(ctx)))
+	if err == nil {
+		d.queues.learn(tx.found)
+	}
+	return err
+}
+
+// runner is a way to run commands: inside a transaction, or outside.
+type runner func(ctx context.Context, commands ...mappings.Command) error
+
+// readPartition reads the partition, after any other commands, and checks the fence.
+func (d *sqlDriver) readPartition(
+	ctx context.Context, run runner, fence driver.Fence, others ...mappings.Command,
+) (mappings.Partition, error) {
+	read := mappings.ReadPartition{Partition: d.partition}
+	if err := run(ctx, append(others, &read)...); err != nil {
+		return mappings.Partition{}, err
+	}
+	if len(read.Rows) == 0 {
+		return mappings.Partition{}, errDestroyed()
+	}
+	if !lockState(read.Rows[0]).Admits(fence) {
+		return mappings.Partition{}, driver.ErrLockLost
+	}
+	return read.Rows[0], nil
+}
+
+func errDestroyed() error {
+	return fmt.Errorf("the partition has been destroyed: %w", driver.ErrNotFound)
+}

@@ -1,0 +1,217 @@
+package mappings
+
+// Entry is a row of the deliveries table. Place orders its lane: it is the due
+// time in the delayed and taken lanes, and the sequence in the dead lane. In the
+// ready lane it is the sequence plus 2^56 for each step of priority below 9.
+// Shared says that the message has had other entries.
+type Entry struct {
+	ID       int64 `db:"id"`
+	Queue    int64 `db:"queue_id"`
+	Seq      int64 `db:"seq"`
+	Lane     int   `db:"lane"`
+	Place    int64 `db:"place"`
+	Priority int   `db:"priority"`
+	Attempts int   `db:"attempts"`
+	Token    int64 `db:"token"`
+	Expires  int64 `db:"expires"`
+	Size     int   `db:"size"`
+	Shared   int   `db:"shared"`
+}
+
+// TakeReady locks the head of the ready lane, passing over entries that are locked.
+type TakeReady struct {
+	Query[Entry]
+	Partition int64 `db:"partition"`
+	Queue     int64 `db:"queue"`
+	Limit     int   `db:"limit"`
+}
+
+// FindDue gives the first due entries of the delayed lane, and of the taken lane.
+type FindDue struct {
+	Query[Key]
+	Partition int64 `db:"partition"`
+	Queue     int64 `db:"queue"`
+	Limit     int   `db:"limit"`
+}
+
+// ListHolders gives the end of the taken lane and the first ready entry, even if
+// another claim has locked them.
+type ListHolders struct {
+	Query[Entry]
+	Partition int64 `db:"partition"`
+	Queue     int64 `db:"queue"`
+	Limit     int   `db:"limit"`
+}
+
+// TakeEntries locks entries, passing over those that are locked.
+type TakeEntries struct {
+	Query[Entry]
+	Keys []int64 `db:"keys"`
+}
+
+// LockEntries locks entries, waiting briefly at most.
+type LockEntries struct {
+	Query[Entry]
+	Keys []int64 `db:"keys"`
+}
+
+// Lease is as much of an entry as settling it needs.
+type Lease struct {
+	ID     int64 `db:"id"`
+	Seq    int64 `db:"seq"`
+	Token  int64 `db:"token"`
+	Shared int   `db:"shared"`
+}
+
+// LockLeases is LockEntries for settling.
+type LockLeases struct {
+	Query[Lease]
+	Keys []int64 `db:"keys"`
+}
+
+// ReadLeases is LockLeases without the lock.
+type ReadLeases struct {
+	Query[Lease]
+	Keys []int64 `db:"keys"`
+}
+
+// Head is the first place in a queue's lane.
+type Head struct {
+	Name  []byte `db:"name"`
+	Lane  int    `db:"lane"`
+	Place int64  `db:"place"`
+	Now   int64  `db:"now"`
+}
+
+// ListHeads gives those of the ready, delayed and taken lanes, skipping through the index.
+type ListHeads struct {
+	Query[Head]
+	Partition int64 `db:"partition"`
+}
+
+// ListLane gives the entries of a lane that come after a place and key.
+type ListLane struct {
+	Query[Entry]
+	Partition int64 `db:"partition"`
+	Queue     int64 `db:"queue"`
+	Lane      int   `db:"lane"`
+	Place     int64 `db:"place"`
+	Key       int64 `db:"key"`
+	Limit     int   `db:"limit"`
+}
+
+// FindDeadLetter gives a queue's dead entry for a message.
+type FindDeadLetter struct {
+	Query[Entry]
+	Partition int64  `db:"partition"`
+	Queue     int64  `db:"queue"`
+	ID        []byte `db:"id"`
+}
+
+// Expired is an expired entry, with its queue's policy for it.
+type Expired struct {
+	ID          int64 `db:"id"`
+	BuryExpired int   `db:"bury_expired"`
+}
+
+// FindExpired gives expired entries that nobody holds.
+type FindExpired struct {
+	Query[Expired]
+	Partition int64 `db:"partition"`
+	Limit     int   `db:"limit"`
+}
+
+// ListAnyEntries gives some of a partition's entries.
+type ListAnyEntries struct {
+	Query[Entry]
+	Partition int64 `db:"partition"`
+	Limit     int   `db:"limit"`
+}
+
+// Counts is a queue's entries by state. Those not listed are ready.
+type Counts struct {
+	Queue   int64 `db:"queue_id"`
+	Total   int   `db:"total"`
+	Leased  int   `db:"leased"`
+	Waiting int   `db:"waiting"`
+	Dead    int   `db:"dead"`
+	Unswept int   `db:"unswept"`
+}
+
+// CountEntries gives a row for each queue that has any.
+type CountEntries struct {
+	Query[Counts]
+	Partition int64 `db:"partition"`
+}
+
+// LeaseEntries hands entries out, and counts the attempt.
+type LeaseEntries struct {
+	Exec
+	Keys  []int64 `db:"keys"`
+	Token int64   `db:"token"`
+	Until int64   `db:"until"`
+}
+
+// ExtendEntries makes leases end that long from now.
+type ExtendEntries struct {
+	Exec
+	Keys  []int64 `db:"keys"`
+	After int64   `db:"after"`
+}
+
+// PromoteEntries makes entries ready, and keeps their tokens.
+type PromoteEntries struct {
+	Exec
+	Keys []int64 `db:"keys"`
+}
+
+// ReleaseEntries makes entries ready, and refunds an attempt.
+type ReleaseEntries struct {
+	Exec
+	Keys []int64 `db:"keys"`
+}
+
+// RetryEntries makes entries wait that long for their next attempt.
+type RetryEntries struct {
+	Exec
+	Keys  []int64 `db:"keys"`
+	After int64   `db:"after"`
+}
+
+// BuryEntries makes entries dead.
+type BuryEntries struct {
+	Exec
+	Keys   []int64 `db:"keys"`
+	Reason []byte  `db:"reason"`
+}
+
+// RetireEntries moves expired entries out of the way of claims.
+type RetireEntries struct {
+	Exec
+	Keys []int64 `db:"keys"`
+}
+
+// MarkEntriesAcked leaves acknowledged entries for the sweep to remove, in a lane of their own.
+type MarkEntriesAcked struct {
+	Exec
+	Keys []int64 `db:"keys"`
+}
+
+// ReplayEntries makes dead entries ready, with no attempts.
+type ReplayEntries struct {
+	Exec
+	Keys []int64 `db:"keys"`
+}
+
+// AnnotateEntries replaces the entries' notes.
+type AnnotateEntries struct {
+	Exec
+	Keys []int64 `db:"keys"`
+	Note []byte  `db:"note"`
+}
+
+// DeleteEntries removes entries, but not their messages.
+type DeleteEntries struct {
+	Exec
+	Keys []int64 `db:"keys"`
+}

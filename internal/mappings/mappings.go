@@ -1,0 +1,87 @@
+// Package mappings is the catalogue of named SQL commands. A command is a struct:
+// its type's name is that of its script, its tagged fields are the parameters,
+// and a [Query] in it gives the row type.
+//
+// Names travel as bytes, flags as 0 or 1, and times as microseconds since 1970,
+// with 0 for never.
+package mappings
+
+import "github.com/jmoiron/sqlx"
+
+// Command is a pointer to one of the catalogue's structs.
+type Command interface {
+	// Scan takes the rows of one of the command's statements.
+	Scan(rows Rows) error
+	// Reset forgets them, so that the command can run again.
+	Reset()
+}
+
+// Rows is a result set.
+type Rows interface {
+	Columns() ([]string, error)
+	Next() bool
+	Scan(dest ...any) error
+	Err() error
+	Close() error
+}
+
+// Exec marks a command that gives no rows.
+type Exec struct{}
+
+// Scan discards the rows of a statement that only locks or sets something.
+func (Exec) Scan(rows Rows) error {
+	for rows.Next() { //nolint:revive // draining
+	}
+	return rows.Err()
+}
+
+// Reset does nothing.
+func (Exec) Reset() {}
+
+// Query collects the rows of all of a command's statements.
+type Query[R any] struct {
+	Rows []R `db:"-"`
+}
+
+// Scan appends to Rows.
+func (q *Query[R]) Scan(rows Rows) error {
+	var more []R
+	err := sqlx.StructScan(rows, &more)
+	if q.Rows == nil {
+		q.Rows = more
+	} else {
+		q.Rows = append(q.Rows, more...)
+	}
+	return err
+}
+
+// Reset empties Rows.
+func (q *Query[R]) Reset() { q.Rows = nil }
+
+// Catalogue returns one of each command.
+func Catalogue() []Command {
+	return []Command{
+		&Begin{}, &Tune{}, &Commit{}, &Rollback{}, &Savepoint{}, &ReleaseSavepoint{}, &RollbackToSavepoint{},
+		&ReadClock{}, &ReadSettings{}, &Listen{}, &Notify{},
+		&FindSchema{}, &CreateSchema{}, &ReadSchema{}, &LockSchema{}, &UnlockSchema{},
+
+		&FindPartition{}, &ReadPartition{}, &ListPartitions{}, &CreatePartition{}, &DeletePartition{},
+		&WriteLock{}, &WriteFence{}, &HoldFence{}, &RaiseVersion{},
+		&FindLease{}, &FindClashingMessage{}, &FindClashingRecords{}, &FindClashingIDs{},
+		&CountMessages{}, &MoveQueue{}, &MovePartition{},
+
+		&FindQueues{}, &ListQueues{}, &CreateQueues{}, &ReadQueue{}, &LockQueue{}, &WritePolicy{}, &CountExpired{},
+		&ListSubscriptions{}, &ListPatterns{}, &AddSubscription{}, &DeleteSubscriptions{},
+
+		&GuardIDs{}, &FindIDs{}, &InsertMessages{}, &ReadContents{}, &DeleteMessages{}, &DropReferences{},
+		&RememberIDs{}, &ForgetIDs{}, &TakeForgottenIDs{},
+
+		&TakeReady{}, &FindDue{}, &ListHolders{}, &TakeEntries{}, &LockEntries{}, &LockLeases{}, &ReadLeases{},
+		&ListHeads{}, &ListLane{}, &FindDeadLetter{}, &FindExpired{}, &ListAnyEntries{}, &CountEntries{},
+		&LeaseEntries{}, &ExtendEntries{}, &PromoteEntries{}, &ReleaseEntries{}, &RetryEntries{}, &BuryEntries{},
+		&RetireEntries{}, &MarkEntriesAcked{}, &ReplayEntries{}, &AnnotateEntries{}, &DeleteEntries{},
+
+		&LockRecords{}, &LockRecordsBySeq{}, &FindRecord{}, &ListRecords{}, &ListTopicRecords{}, &ReadRecords{},
+		&InsertRecords{}, &UpdateRecord{}, &DeleteRecords{}, &TakeExpiredRecords{},
+	}
+}

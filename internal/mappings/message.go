@@ -1,0 +1,114 @@
+package mappings
+
+// GuardIDs fails at once if an open transaction has written one of the IDs, on
+// engines whose lock timeout is too coarse to do that.
+type GuardIDs struct {
+	Exec
+	Partition int64    `db:"partition"`
+	IDs       [][]byte `db:"ids"`
+}
+
+// KnownID is a stored or remembered ID. It is stale if its window has ended.
+type KnownID struct {
+	ID     []byte `db:"id"`
+	Digest []byte `db:"digest"`
+	Stale  int    `db:"stale"`
+}
+
+// FindIDs gives the remembered IDs, then the stored ones. It takes no lock.
+type FindIDs struct {
+	Query[KnownID]
+	Partition int64    `db:"partition"`
+	IDs       [][]byte `db:"ids"`
+}
+
+// NewMessage is a message to store. Ordinals count from 0, and refs is its number of entries.
+type NewMessage struct {
+	Ordinal  int    `db:"ordinal"`
+	ID       []byte `db:"id"`
+	Digest   []byte `db:"digest"`
+	Refs     int    `db:"refs"`
+	Envelope []byte `db:"envelope"`
+	Body     []byte `db:"body"`
+}
+
+// NewEntry is an entry of the message with that ordinal and ID. Its place is the
+// offset plus the message's sequence if it is ready, and otherwise plus the time.
+type NewEntry struct {
+	Ordinal   int    `db:"ordinal"`
+	MessageID []byte `db:"message_id"`
+	Queue     int64  `db:"queue"`
+	Lane      int    `db:"lane"`
+	Offset    int64  `db:"offset"`
+	Priority  int    `db:"priority"`
+	TTL       int64  `db:"ttl"`
+	Size      int    `db:"size"`
+	Shared    int    `db:"shared"`
+}
+
+// InsertMessages stores count messages under rising sequences, and their entries.
+type InsertMessages struct {
+	Exec
+	Partition int64        `db:"partition"`
+	Count     int          `db:"count"`
+	Messages  []NewMessage `db:"messages"`
+	Entries   []NewEntry   `db:"entries"`
+}
+
+// Content is an entry's message, note and reason.
+type Content struct {
+	Entry    int64  `db:"entry"`
+	Seq      int64  `db:"seq"`
+	ID       []byte `db:"id"`
+	Envelope []byte `db:"envelope"`
+	Body     []byte `db:"body"`
+	Note     []byte `db:"note"`
+	Reason   []byte `db:"reason"`
+}
+
+// ReadContents gives the contents of entries, in no order.
+type ReadContents struct {
+	Query[Content]
+	Keys []int64 `db:"keys"`
+}
+
+// DeleteMessages removes messages that had one entry.
+type DeleteMessages struct {
+	Exec
+	Seqs []int64 `db:"seqs"`
+}
+
+// DropReferences takes count from each message's references, and removes those left with none.
+type DropReferences struct {
+	Exec
+	Seqs  []int64 `db:"seqs"`
+	Count int     `db:"count"`
+}
+
+// NewID is an ID to remember for a while.
+type NewID struct {
+	ID     []byte `db:"id"`
+	Digest []byte `db:"digest"`
+	Window int64  `db:"window"`
+}
+
+// RememberIDs adds IDs that are not remembered yet.
+type RememberIDs struct {
+	Exec
+	Partition int64   `db:"partition"`
+	IDs       []NewID `db:"ids"`
+}
+
+// ForgetIDs removes remembered IDs.
+type ForgetIDs struct {
+	Exec
+	Partition int64    `db:"partition"`
+	IDs       [][]byte `db:"ids"`
+}
+
+// TakeForgottenIDs locks IDs whose window has ended, passing over those that are locked.
+type TakeForgottenIDs struct {
+	Query[Name]
+	Partition int64 `db:"partition"`
+	Limit     int   `db:"limit"`
+}

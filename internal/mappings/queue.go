@@ -1,0 +1,101 @@
+package mappings
+
+// Policy is a queue's policy.
+type Policy struct {
+	MaxAttempts int   `db:"max_attempts"`
+	Backoff     int64 `db:"backoff"`
+	MaxBackoff  int64 `db:"max_backoff"`
+	BuryExpired int   `db:"bury_expired"`
+	StrictOrder int   `db:"strict_order"`
+}
+
+// Queue is a queue, with the number of its messages that have been swept.
+type Queue struct {
+	ID      int64  `db:"id"`
+	Name    []byte `db:"name"`
+	Expired int    `db:"expired"`
+	Policy
+}
+
+// FindQueues looks queues up by name.
+type FindQueues struct {
+	Query[Queue]
+	Partition int64    `db:"partition"`
+	Names     [][]byte `db:"names"`
+}
+
+// ListQueues gives a partition's queues by name.
+type ListQueues struct {
+	Query[Queue]
+	Partition int64 `db:"partition"`
+}
+
+// CreateQueues adds queues with the default policy.
+type CreateQueues struct {
+	Exec
+	Partition int64    `db:"partition"`
+	Names     [][]byte `db:"names"`
+}
+
+// QueueState is a queue's policy, and the time at which it was read.
+type QueueState struct {
+	Now int64 `db:"now"`
+	Policy
+}
+
+// ReadQueue gives one row.
+type ReadQueue struct {
+	Query[QueueState]
+	Queue int64 `db:"queue"`
+}
+
+// LockQueue makes the claims of a strict queue take turns.
+type LockQueue struct {
+	Exec
+	Queue int64 `db:"queue"`
+}
+
+// WritePolicy replaces a queue's policy.
+type WritePolicy struct {
+	Exec
+	Queue int64 `db:"queue"`
+	Policy
+}
+
+// CountExpired adds to a queue's count of swept messages.
+type CountExpired struct {
+	Exec
+	Queue int64 `db:"queue"`
+	Swept int   `db:"swept"`
+}
+
+// Subscription is one pattern of a queue.
+type Subscription struct {
+	Queue   int64  `db:"queue_id"`
+	Pattern []byte `db:"pattern"`
+}
+
+// ListSubscriptions gives those of a partition, in no order.
+type ListSubscriptions struct {
+	Query[Subscription]
+	Partition int64 `db:"partition"`
+}
+
+// ListPatterns gives those of a queue, in no order.
+type ListPatterns struct {
+	Query[Subscription]
+	Queue int64 `db:"queue"`
+}
+
+// AddSubscription adds one that is new.
+type AddSubscription struct {
+	Exec
+	Queue   int64  `db:"queue"`
+	Pattern []byte `db:"pattern"`
+}
+
+// DeleteSubscriptions removes those of a queue.
+type DeleteSubscriptions struct {
+	Exec
+	Queue int64 `db:"queue"`
+}

@@ -1,0 +1,31 @@
+package mappings
+
+// Presence says whether the SQL schema and the version table exist.
+type Presence struct {
+	HasSchema int `db:"has_schema"`
+	HasTable  int `db:"has_table"`
+}
+
+// FindSchema gives one row. An empty name means the connection's schema.
+type FindSchema struct {
+	Query[Presence]
+	Schema string `db:"schema"`
+}
+
+// CreateSchema creates the SQL schema that the user has named.
+type CreateSchema struct{ Exec }
+
+// Migration is an applied migration, with the oldest schema version whose code can use it.
+type Migration struct {
+	Version    int `db:"version"`
+	OldestCode int `db:"oldest_code"`
+}
+
+// ReadSchema gives the applied migrations, oldest first.
+type ReadSchema struct{ Query[Migration] }
+
+// LockSchema waits, inside a transaction, until no other process is migrating.
+type LockSchema struct{ Exec }
+
+// UnlockSchema ends that wait for the others, unless the commit does.
+type UnlockSchema struct{ Exec }

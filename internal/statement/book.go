@@ -1,0 +1,138 @@
+// Package statement turns named commands into the statements of one dialect.
+// Package scripts describes the notation.
+package statement
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"reflect"
+	"regexp"
+	"strings"
+
+	"github.com/jmoiron/sqlx/reflectx"
+
+	"github.com/restante-mq/restante/internal/mappings"
+)
+
+const sharedFolder = "shared"
+
+// Syntax is how a dialect writes statements.
+type Syntax struct {
+	// Folder holds its scripts.
+	Folder string
+	// Numbered precedes a placeholder's number. If it is empty, placeholders are "?".
+	Numbered string
+	// Quotes are the two characters around an identifier.
+	Quotes string
+	// MaxRows and MaxArgs bound a statement that repeats a text in brackets.
+	MaxRows, MaxArgs int
+}
+
+// Book holds a dialect's compiled scripts.
+type Book struct {
+	syntax  Syntax
+	schema  string
+	tables  *regexp.Regexp
+	scripts map[reflect.Type][]template
+}
+
+// Compile reads the script of every command in the catalogue, and checks its
+// phrases and parameters. Tables are qualified with schema unless that is empty.
+func Compile(files fs.FS, syntax Syntax, schema string) (*Book, error) {
+	if !regexp.MustCompile(`^([A-Za-z_][\w-]{0,62})?$`).MatchString(schema) {
+		return nil, fmt.Errorf("schema name %q is not a letter or _ followed by up to 62 letters, digits, _ or -", schema)
+	}
+	book := &Book{
+		syntax:  syntax,
+		tables:  regexp.MustCompile(`\brestante_(schema|partitions|fences|queues|subscriptions|messages|deliveries|remembered|records)\b`),
+		scripts: map[reflect.Type][]template{},
+	}
+	if schema != "" {
+		book.schema = syntax.Quotes[:1] + schema + syntax.Quotes[1:]
+	}
+	phrases, err := readPhrases(files, sharedFolder, syntax.Folder)
+	if err != nil {
+		return nil, err
+	}
+	phrases.texts["schema"] = book.schema
+	parser := newParser(reflectx.NewMapper("db"))
+	for _, command := range mappings.Catalogue() {
+		kind := reflect.TypeOf(command)
+		script, err := readScript(files, syntax.Folder, kind.Elem().Name())
+		if err == nil {
+			script, err = phrases.expand(script, 0)
+		}
+		if err == nil {
+			book.scripts[kind], err = parser.parse(book.Qualify(script), kind.Elem())
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s script %s: %w", syntax.Folder, kind.Elem().Name(), err)
+		}
+	}
+	return book, nil
+}
+
+// Qualify puts the book's schema before each of our tables' names.
+func (b *Book) Qualify(sql string) string {
+	if b.schema == "" {
+		return sql
+	}
+	return b.tables.ReplaceAllString(sql, b.schema+".$0")
+}
+
+func readScript(files fs.FS, folder, name string) (string, error) {
+	text, err := fs.ReadFile(files, folder+"/"+name+".sql")
+	if errors.Is(err, fs.ErrNotExist) {
+		text, err = fs.ReadFile(files, sharedFolder+"/"+name+".sql")
+	}
+	return withoutComments(string(text)), err
+}
+
+// withoutComments drops the lines that are comments, the only kind a script has.
+func withoutComments(text string) string {
+	var kept strings.Builder
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "--") {
+			kept.WriteString(line + "\n")
+		}
+	}
+	return kept.String()
+}
+
+type phrases struct {
+	texts map[string]string
+	use   *regexp.Regexp
+}
+
+// readPhrases lets later folders override earlier ones.
+func readPhrases(files fs.FS, folders ...string) (phrases, error) {
+	p := phrases{texts: map[string]string{}, use: regexp.MustCompile(`\{[^{}]*\}`)}
+	for _, folder := range folders {
+		text, err := fs.ReadFile(files, folder+"/phrases.txt")
+		if err != nil {
+			return p, err
+		}
+		for line := range strings.Lines(withoutComments(string(text))) {
+			name, phrase, _ := strings.Cut(line, "=")
+			p.texts[strings.TrimSpace(name)] = strings.TrimSpace(phrase)
+		}
+	}
+	return p, nil
+}
+
+func (p phrases) expand(text string, depth int) (string, error) {
+	var failure error
+	text = p.use.ReplaceAllStringFunc(text, func(use string) string {
+		name, argument, _ := strings.Cut(use[1:len(use)-1], " ")
+		phrase, known := p.texts[name]
+		if !known || depth > len(p.texts) {
+			failure = fmt.Errorf("phrase %s is unknown or endless", use)
+			return ""
+		}
+		phrase, err := p.expand(strings.ReplaceAll(phrase, "%", argument), depth+1)
+		failure = errors.Join(failure, err)
+		return phrase
+	})
+	return text, failure
+}

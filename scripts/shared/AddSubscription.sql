@@ -1,0 +1,1 @@
+INSERT INTO restante_subscriptions (queue_id, pattern) VALUES (:queue, :pattern);

@@ -1,0 +1,1 @@
+UPDATE restante_queues SET expired = expired + :swept WHERE id = :queue;

@@ -1,0 +1,1 @@
+INSERT INTO restante_queues (partition_id, name) VALUES [[(:partition, :names)]];

@@ -1,0 +1,1 @@
+{delete_by_key restante_deliveries} WHERE id {in :keys};

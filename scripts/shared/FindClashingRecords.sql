@@ -1,0 +1,4 @@
+SELECT s.seq AS source, t.seq AS target, t.expires AS target_expires
+FROM restante_records s
+JOIN restante_records t ON t.partition_id = :target AND t.collection = s.collection AND t.id = s.id
+WHERE s.partition_id = :source;

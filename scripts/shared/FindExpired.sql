@@ -1,0 +1,5 @@
+SELECT d.id, (SELECT q.bury_expired FROM restante_queues q WHERE q.id = d.queue_id) AS bury_expired
+FROM restante_deliveries d {by_index restante_deliveries_expiry}
+WHERE d.partition_id = :partition AND d.expires > 0 AND d.expires <= {now}
+  AND NOT (d.lane = 2 AND d.token <> 0 AND d.place > {now})
+ORDER BY d.expires {limit :limit};

@@ -1,0 +1,2 @@
+SELECT {record_columns} FROM restante_records {by_index_past_claims restante_records_id}
+WHERE partition_id = :partition AND collection = :collection AND id = :id;

@@ -1,0 +1,1 @@
+-- The insert itself gives up soon enough.

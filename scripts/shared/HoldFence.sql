@@ -1,0 +1,6 @@
+SELECT token FROM restante_fences {by_key_to_share} WHERE partition_id = :partition {share};
+
+-- Failing here, and not in the client, lets the commit travel with the check:
+-- a holder that is paused can then never block its successor.
+INSERT INTO restante_fences (partition_id, token)
+SELECT partition_id, token FROM restante_fences WHERE partition_id = :partition AND token <> :token;

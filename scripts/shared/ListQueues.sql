@@ -1,0 +1,4 @@
+SELECT id, name, expired, {policy_columns}
+FROM restante_queues
+WHERE partition_id = :partition
+ORDER BY name;

@@ -1,0 +1,3 @@
+SELECT {record_columns} FROM restante_records {by_index_past_claims restante_records_age}
+WHERE partition_id = :partition AND collection = :collection AND seq > :after
+ORDER BY seq {limit :limit};

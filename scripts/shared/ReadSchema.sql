@@ -1,0 +1,1 @@
+SELECT version, oldest_code FROM restante_schema ORDER BY version;

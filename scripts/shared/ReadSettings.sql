@@ -1,0 +1,1 @@
+-- Most engines have no setting to check.

@@ -1,0 +1,2 @@
+ROLLBACK TO SAVEPOINT restante;
+RELEASE SAVEPOINT restante;

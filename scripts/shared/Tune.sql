@@ -1,0 +1,1 @@
+-- Most engines are tuned by their connection's settings and by hints.

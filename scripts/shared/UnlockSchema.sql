@@ -1,0 +1,1 @@
+-- The lock ends with its transaction.

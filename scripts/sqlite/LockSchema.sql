@@ -1,0 +1,1 @@
+-- A migration's own transaction holds the write lock.

@@ -1,0 +1,3 @@
+SELECT 'journal_mode' AS name, journal_mode AS value FROM pragma_journal_mode
+UNION ALL SELECT 'synchronous', synchronous FROM pragma_synchronous
+UNION ALL SELECT 'busy_timeout', timeout FROM pragma_busy_timeout;
