@@ -85,8 +85,8 @@ func (c *claim) view() driver.View {
 	state := c.state.Rows[0]
 	view := driver.View{Now: timeOf(state.Now), Policy: policyOf(state.Policy), Ready: each(c.ready.Rows, entryOf)}
 	for _, row := range c.due.Rows {
-		// It was found without a lock, and may have been renewed or settled since.
-		if entry := entryOf(row); !entry.Due.IsZero() && !entry.Due.After(view.Now) {
+		// It was found without a lock, and may have been renewed, settled or adopted since.
+		if entry := entryOf(row); row.Queue == c.queue.key && !entry.Due.IsZero() && !entry.Due.After(view.Now) {
 			view.Due = append(view.Due, entry)
 		}
 	}

@@ -66,16 +66,10 @@ func (db *database) once(ctx context.Context, purpose engine.Purpose, statements
 
 func (db *database) acquire(ctx context.Context, purpose engine.Purpose) (engine.Conn, error) {
 	conn, err := db.pool.Acquire(ctx, purpose)
-	switch {
-	case err == nil:
-		return conn, nil
-	case ctx.Err() != nil:
-		return nil, ctx.Err()
-	case db.spec.Classify(err) == engine.Refused:
-		return nil, err
-	default:
-		return nil, fmt.Errorf("%w: %w", driver.ErrUnavailable, err)
+	if err != nil {
+		return nil, engine.Unreachable(ctx, err, db.spec.Classify)
 	}
+	return conn, nil
 }
 
 // send runs statements in as few round trips as it may. If commits is set, the

@@ -77,7 +77,7 @@ func (k *knowledge) gather(ctx context.Context, d *sqlDriver, run runner, batch 
 	if err := k.runWithPartition(ctx, d, run, commands, versioned, batch.Fence); err != nil {
 		return err
 	}
-	k.learn(append(locked.Rows, read.Rows...), found.Rows, records)
+	k.learn(d.partition, append(locked.Rows, read.Rows...), found.Rows, records)
 	return nil
 }
 
@@ -95,9 +95,11 @@ func (k *knowledge) runWithPartition(
 	return err
 }
 
-func (k *knowledge) learn(leases []mappings.Lease, ids []mappings.KnownID, records map[string]*mappings.LockRecords) {
+func (k *knowledge) learn(partition int64, leases []mappings.Lease, ids []mappings.KnownID, records map[string]*mappings.LockRecords) {
 	for _, lease := range leases {
-		k.leases[lease.ID], k.Tokens[lease.ID] = lease, lease.Token
+		if lease.Partition == partition { // otherwise it has been adopted
+			k.leases[lease.ID], k.Tokens[lease.ID] = lease, lease.Token
+		}
 	}
 	for _, row := range ids {
 		if row.Stale != 0 {

@@ -103,7 +103,7 @@ func (tx *transaction) tidyLane(ctx context.Context, chore driver.Chore) (driver
 	// What has been taken or released since it was found is still purged; what has died or been replayed is not.
 	rows := slices.DeleteFunc(lock.Rows, func(row mappings.Entry) bool {
 		lane := driver.Lane(row.Lane)
-		return lane > driver.Dead || (lane == driver.Dead) != (chore.Lane == driver.Dead)
+		return row.Queue != found[0].Queue || lane > driver.Dead || (lane == driver.Dead) != (chore.Lane == driver.Dead)
 	})
 	tally := driver.Tally{Next: cursorOf(found[len(found)-1]), More: chore.ID == "" && len(found) == chore.Limit}
 	for _, row := range rows {

@@ -57,10 +57,11 @@ type LockEntries struct {
 
 // Lease is as much of an entry as settling it needs.
 type Lease struct {
-	ID     int64 `db:"id"`
-	Seq    int64 `db:"seq"`
-	Token  int64 `db:"token"`
-	Shared int   `db:"shared"`
+	ID        int64 `db:"id"`
+	Partition int64 `db:"partition_id"`
+	Seq       int64 `db:"seq"`
+	Token     int64 `db:"token"`
+	Shared    int   `db:"shared"`
 }
 
 // LockLeases is LockEntries for settling.

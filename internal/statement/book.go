@@ -45,7 +45,7 @@ func Compile(files fs.FS, syntax Syntax, schema string) (*Book, error) {
 	}
 	book := &Book{
 		syntax:  syntax,
-		tables:  regexp.MustCompile(`\brestante_(schema|partitions|fences|queues|subscriptions|messages|deliveries|remembered|records)\b`),
+		tables:  regexp.MustCompile(`(\s)(restante_(?:schema|partitions|fences|queues|subscriptions|messages|deliveries|remembered|records))\b`),
 		scripts: map[reflect.Type][]template{},
 	}
 	if schema != "" {
@@ -73,12 +73,12 @@ func Compile(files fs.FS, syntax Syntax, schema string) (*Book, error) {
 	return book, nil
 }
 
-// Qualify puts the book's schema before each of our tables' names.
+// Qualify puts the book's schema before each of our tables' names that follows a space.
 func (b *Book) Qualify(sql string) string {
 	if b.schema == "" {
 		return sql
 	}
-	return b.tables.ReplaceAllString(sql, b.schema+".$0")
+	return b.tables.ReplaceAllString(sql, "${1}"+b.schema+".$2")
 }
 
 func readScript(files fs.FS, folder, name string) (string, error) {

@@ -1,0 +1,141 @@
+package mysql
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"database/sql"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/restante-mq/restante/database/internal/engine"
+	"github.com/restante-mq/restante/internal/statement"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+func connect(_ context.Context, dsn string) (engine.Pool, error) {
+	config, err := parseDSN(dsn)
+	if err != nil {
+		return nil, engine.BadDSN("mysql://user:password@host:port/database, or user:password@tcp(host:port)/database", err)
+	}
+	if config.DBName == "" {
+		return nil, fmt.Errorf("%w: the DSN names no database", driver.ErrInvalid)
+	}
+	if err := loadCertificates(config); err != nil {
+		return nil, fmt.Errorf("%w: %w", driver.ErrInvalid, err)
+	}
+	// Together these send a whole step of a transaction in one round trip.
+	config.InterpolateParams, config.MultiStatements = true, true
+	config.MaxAllowedPacket = 0 // ask the server
+	config.Timeout = cmp.Or(config.Timeout, 10*time.Second)
+	config.Logger = &mysql.NopLogger{} // its errors reach the caller anyway
+	if config.Params == nil {
+		config.Params = map[string]string{}
+	}
+	config.Params["autocommit"] = "1"
+	config.Params["innodb_lock_wait_timeout"] = "1"
+	// The server ends the transaction of a process that has been paused or cut off, and so frees its rows.
+	config.Params["wait_timeout"] = cmp.Or(config.Params["wait_timeout"], "30")
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", driver.ErrInvalid, err)
+	}
+	pool := engine.OwnPool(connector, config.Addr+"/"+config.DBName)
+	pool.Pool.SetConnMaxIdleTime(20 * time.Second)
+	pool.SendBatch = sendBatch
+	return pool, nil
+}
+
+func parseDSN(dsn string) (*mysql.Config, error) {
+	if scheme, _, _ := strings.Cut(dsn, "://"); !strings.EqualFold(scheme, "mysql") && !strings.EqualFold(scheme, "mariadb") {
+		return mysql.ParseDSN(dsn)
+	}
+	u, err := url.Parse(dsn)
+	if err != nil {
+		return nil, err
+	}
+	if strings.Contains(u.EscapedPath()+u.Fragment, "@") {
+		return nil, driver.ErrInvalid // a password with a / or # in it, of which a part would pass for the host
+	}
+	query, err := url.ParseQuery(u.RawQuery)
+	if err != nil {
+		return nil, err
+	}
+	config, err := mysql.ParseDSN(fmt.Sprintf("tcp(%s)/%s?%s", u.Host, url.PathEscape(strings.TrimPrefix(u.Path, "/")), query.Encode()))
+	if err != nil {
+		return nil, err
+	}
+	config.User = u.User.Username()
+	config.Passwd, _ = u.User.Password()
+	return config, nil
+}
+
+// loadCertificates takes the parameters that name files. The driver has only a
+// registry of the whole process for that.
+func loadCertificates(config *mysql.Config) error {
+	authority, certificate, key := config.Params["ssl-ca"], config.Params["ssl-cert"], config.Params["ssl-key"]
+	if authority+certificate+key == "" {
+		return nil
+	}
+	delete(config.Params, "ssl-ca")
+	delete(config.Params, "ssl-cert")
+	delete(config.Params, "ssl-key")
+	config.TLS = cmp.Or(config.TLS, &tls.Config{MinVersion: tls.VersionTLS12})
+	if authority != "" {
+		pem, err := os.ReadFile(authority) //nolint:gosec // the user names it
+		if err != nil {
+			return err
+		}
+		if config.TLS.RootCAs = x509.NewCertPool(); !config.TLS.RootCAs.AppendCertsFromPEM(pem) {
+			return fmt.Errorf("%s holds no PEM certificate", authority)
+		}
+	}
+	if certificate+key == "" {
+		return nil
+	}
+	pair, err := tls.LoadX509KeyPair(certificate, key)
+	config.TLS.Certificates = []tls.Certificate{pair}
+	return err
+}
+
+// sendBatch joins statements into one query. The driver passes over the results
+// of those that give no rows.
+func sendBatch(ctx context.Context, conn *sql.Conn, statements []statement.Statement) error {
+	var text strings.Builder
+	var args []any
+	var queries []statement.Statement
+	for i, s := range statements {
+		if i > 0 {
+			text.WriteByte(';')
+		}
+		text.WriteString(s.SQL)
+		if args = append(args, s.Args...); s.Query {
+			queries = append(queries, s)
+		}
+	}
+	if len(queries) == 0 {
+		_, err := conn.ExecContext(ctx, text.String(), args...)
+		return err
+	}
+	rows, err := conn.QueryContext(ctx, text.String(), args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for _, query := range queries {
+		if err := query.Command.Scan(rows); err != nil {
+			return err
+		}
+		// After the last query, this reads the outcome of the commit.
+		if !rows.NextResultSet() && rows.Err() != nil {
+			return rows.Err()
+		}
+	}
+	return rows.Err()
+}

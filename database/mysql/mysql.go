@@ -1,0 +1,100 @@
+// Package mysql keeps a store in MySQL 8 or MariaDB 10.6, or later, through
+// go-sql-driver/mysql.
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	sqldriver "database/sql/driver"
+	"embed"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+	"github.com/pressly/goose/v3"
+
+	"github.com/restante-mq/restante/database"
+	"github.com/restante-mq/restante/database/internal/engine"
+	"github.com/restante-mq/restante/internal/statement"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// Open is the opener for a store. The DSN is the driver's own, as in
+// user:password@tcp(host:3306)/database?tls=true, or a mysql:// URL with the same
+// parameters. Both may also name PEM files in ssl-ca, ssl-cert and ssl-key.
+func Open(ctx context.Context, config driver.Config) (driver.Driver, error) {
+	return Dialect().Open(ctx, config)
+}
+
+// Use returns an opener for a store in the caller's own pool, which the store
+// never closes. It is slower than [Open], since each statement then takes a round
+// trip, or three without interpolateParams=true.
+func Use(db *sql.DB) driver.Opener {
+	return dialect(func(context.Context, string) (engine.Pool, error) { return engine.BorrowPool(db) }).Open
+}
+
+// Dialect gives access to the migrations.
+func Dialect() *database.Dialect { return dialect(connect) }
+
+func dialect(connect func(context.Context, string) (engine.Pool, error)) *database.Dialect {
+	return database.NewDialect(engine.Spec{
+		Name: "MySQL",
+		// From 1,000 values on, MariaDB turns a list into a subquery, which may scan the table.
+		Syntax:     statement.Syntax{Folder: "mysql", Quotes: "``", MaxRows: 500, MaxArgs: 65535},
+		Migrations: migrations,
+		Goose:      goose.DialectMySQL,
+		Connect:    connect,
+		Inspect:    inspect,
+		Classify:   classify,
+	})
+}
+
+func inspect(settings map[string]string) (engine.Limit, error) {
+	version, oldest := settings["version"], []int{8, 0}
+	if strings.Contains(version, "MariaDB") {
+		oldest = []int{10, 6}
+	}
+	var major, minor int
+	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && slices.Compare([]int{major, minor}, oldest) < 0 {
+		return engine.Limit{}, fmt.Errorf("%w: the server is %s, and the store needs SKIP LOCKED, from MySQL 8 or MariaDB 10.6",
+			driver.ErrInvalid, version)
+	}
+	if settings["autocommit"] != "1" {
+		return engine.Limit{}, fmt.Errorf("%w: the store needs connections with autocommit=1", driver.ErrInvalid)
+	}
+	const setting = "max_allowed_packet"
+	bytes, err := strconv.Atoi(settings[setting])
+	return engine.Limit{Bytes: bytes, Setting: setting}, err
+}
+
+func classify(err error) engine.Fault {
+	failure, answered := errors.AsType[*mysql.MySQLError](err)
+	switch {
+	case errors.Is(err, sqldriver.ErrBadConn):
+		return engine.Unsent
+	case errors.Is(err, mysql.ErrPktTooLarge):
+		return engine.Refused
+	case !answered:
+		return engine.Lost
+	}
+	switch failure.Number {
+	case 1062, 1213, 1020: // duplicate key, deadlock, record changed since read
+		return engine.Raced
+	case 1205, 3572: // lock wait timeout, NOWAIT
+		return engine.Busy
+	case 1053, 1317, 1927, 4031, 1158, 1159, 1160, 1161, 1180: // shutdown, killed, idle, network, error during commit
+		return engine.Lost
+	case 1290, 1792, 1836, 1047: // read only or not ready: a demoted primary, whose connections are no use any more
+		return engine.Unsent
+	case 1021, 1030, 1114, 1037, 1038, 1041, 1040, 1203, 1637, 1969, 3024: // disk, memory, connections, time limits
+		return engine.Unavailable
+	default:
+		return engine.Refused
+	}
+}

@@ -1,0 +1,53 @@
+package postgres
+
+import (
+	"context"
+	"database/sql"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/restante-mq/restante/internal/statement"
+)
+
+func sendBatch(ctx context.Context, conn *sql.Conn, statements []statement.Statement) error {
+	return withPgx(conn, func(conn *pgx.Conn) error { return batcher{conn}.Send(ctx, statements) })
+}
+
+// batcher pipelines statements on a connection or in a transaction.
+type batcher struct {
+	to interface {
+		SendBatch(context.Context, *pgx.Batch) pgx.BatchResults
+	}
+}
+
+func (batcher) Batches() bool { return true }
+
+func (b batcher) Send(ctx context.Context, statements []statement.Statement) error {
+	var batch pgx.Batch
+	for _, s := range statements {
+		if queued := batch.Queue(s.SQL, s.Args...); s.Query {
+			queued.Query(func(r pgx.Rows) error { return s.Command.Scan(rows{r}) })
+		}
+	}
+	return b.to.SendBatch(ctx, &batch).Close()
+}
+
+// rows gives pgx's rows the methods that sqlx scans through.
+type rows struct{ pgx.Rows }
+
+func (r rows) Columns() ([]string, error) {
+	if err := r.Err(); err != nil {
+		return nil, err // pgx has no fields to give then, and would panic
+	}
+	fields := r.FieldDescriptions()
+	names := make([]string, len(fields))
+	for i := range fields {
+		names[i] = fields[i].Name
+	}
+	return names, nil
+}
+
+func (r rows) Close() error {
+	r.Rows.Close()
+	return r.Err()
+}

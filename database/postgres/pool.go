@@ -1,0 +1,129 @@
+package postgres
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/restante-mq/restante/database/internal/engine"
+	"github.com/restante-mq/restante/internal/mappings"
+	"github.com/restante-mq/restante/internal/statement"
+	"github.com/restante-mq/restante/scripts"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+type pool struct {
+	*engine.SQLPool
+	config *pgx.ConnConfig
+}
+
+func connect(ctx context.Context, dsn string) (engine.Pool, error) {
+	config, err := pgx.ParseConfig(dsn)
+	if err != nil {
+		return nil, engine.BadDSN("postgres://user:password@host:port/database, or keyword=value settings", err)
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = 10 * time.Second
+	}
+	if config.RuntimeParams["application_name"] == "" {
+		config.RuntimeParams["application_name"] = "restante"
+	}
+	own := ownPool(config)
+	_, pooled, err := examine(ctx, own.Pool)
+	if err != nil {
+		return nil, errors.Join(engine.Unreachable(ctx, err, classify), own.Close())
+	}
+	if !pooled {
+		return pool{SQLPool: own, config: config}, nil
+	}
+	// A pooler hands each transaction another server connection, with neither our
+	// prepared statements nor our LISTEN.
+	config.DefaultQueryExecMode = pgx.QueryExecModeExec
+	return ownPool(config), own.Close()
+}
+
+func ownPool(config *pgx.ConnConfig) *engine.SQLPool {
+	location := net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port))) + "/" + config.Database
+	own := engine.OwnPool(stdlib.GetConnector(*config.Copy()), location)
+	own.SendBatch = sendBatch
+	return own
+}
+
+func borrow(ctx context.Context, db *sql.DB) (engine.Pool, error) {
+	borrowed, err := engine.BorrowPool(db)
+	if err != nil {
+		return nil, err
+	}
+	if _, ok := db.Driver().(*stdlib.Driver); !ok {
+		return nil, fmt.Errorf("%w: the pool's driver is %T, and the store needs that of pgx/v5/stdlib", driver.ErrInvalid, db.Driver())
+	}
+	borrowed.SendBatch = sendBatch
+	config, pooled, err := examine(ctx, db)
+	switch {
+	case err != nil:
+		return nil, engine.Unreachable(ctx, err, classify)
+	case pooled:
+		return borrowed, nil
+	default:
+		return pool{SQLPool: borrowed, config: config}, nil
+	}
+}
+
+// examine returns the settings of a pool's connections, and whether a pooler
+// stands in for the server: that greets a client with a process ID of its own making.
+func examine(ctx context.Context, db *sql.DB) (config *pgx.ConnConfig, pooled bool, err error) {
+	book, err := statement.Compile(scripts.Files(), syntax(), "")
+	if err != nil {
+		return nil, false, err
+	}
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return nil, false, err
+	}
+	defer conn.Close()
+	err = withPgx(conn, func(conn *pgx.Conn) error {
+		var name, backend string
+		query := book.Render(nil, &mappings.ReadSettings{})[0].SQL
+		err := conn.QueryRow(ctx, query, pgx.QueryExecModeExec).Scan(&name, &backend)
+		config, pooled = conn.Config(), backend != strconv.FormatUint(uint64(conn.PgConn().PID()), 10)
+		return err
+	})
+	return config, pooled, err
+}
+
+func withPgx(conn *sql.Conn, use func(*pgx.Conn) error) error {
+	return conn.Raw(func(raw any) error {
+		wrapped, ok := raw.(*stdlib.Conn)
+		if !ok {
+			return fmt.Errorf("%w: the connection is a %T, not one of pgx", driver.ErrInvalid, raw)
+		}
+		return use(wrapped.Conn())
+	})
+}
+
+func (p pool) Listen(ctx context.Context, statements []statement.Statement, heard func(string)) error {
+	config := p.config.Copy()
+	config.OnNotification = nil // that of a pool's connection would collect them for that one
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx) //nolint:errcheck // the socket is closed either way
+	if err := (batcher{conn}).Send(ctx, statements); err != nil {
+		return err
+	}
+	for {
+		notification, err := conn.WaitForNotification(ctx)
+		if err != nil {
+			return err
+		}
+		heard(notification.Payload)
+	}
+}

@@ -1,0 +1,92 @@
+// Package postgres keeps a store in PostgreSQL, through pgx.
+package postgres
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"errors"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/pressly/goose/v3"
+
+	"github.com/restante-mq/restante/database"
+	"github.com/restante-mq/restante/database/internal/engine"
+	"github.com/restante-mq/restante/internal/statement"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// Open is the opener for a store. The DSN is a postgres:// URL or a list of
+// keyword=value settings, with all that pgx accepts. It may lead to PgBouncer.
+func Open(ctx context.Context, config driver.Config) (driver.Driver, error) {
+	return Dialect().Open(ctx, config)
+}
+
+// Use returns an opener for a store in the caller's own pool, which the store
+// never closes. The pool must be of pgx's stdlib package. The store borrows a
+// connection for each call, and opens one more to listen for notifications.
+func Use(db *sql.DB) driver.Opener {
+	return dialect(func(ctx context.Context, _ string) (engine.Pool, error) { return borrow(ctx, db) }).Open
+}
+
+// Tx is a caller's transaction, for the Outbox method of a store on the same
+// database. For a *sql.Tx, see [database.Tx].
+func Tx(tx pgx.Tx) driver.Transaction {
+	if tx == nil {
+		return nil
+	}
+	return database.NewTransaction(batcher{tx})
+}
+
+// Dialect gives access to the migrations.
+func Dialect() *database.Dialect { return dialect(connect) }
+
+func dialect(connect func(context.Context, string) (engine.Pool, error)) *database.Dialect {
+	return database.NewDialect(engine.Spec{
+		Name:       "PostgreSQL",
+		Syntax:     syntax(),
+		Migrations: migrations,
+		Goose:      goose.DialectPostgres,
+		AtomicSend: true,
+		Connect:    connect,
+		Classify:   classify,
+	})
+}
+
+// syntax has no limit on rows, since lists travel as arrays.
+func syntax() statement.Syntax {
+	return statement.Syntax{Folder: "postgres", Numbered: "$", Quotes: `""`}
+}
+
+func classify(err error) engine.Fault {
+	failure, answered := errors.AsType[*pgconn.PgError](err)
+	if !answered {
+		if pgconn.SafeToRetry(err) {
+			return engine.Unsent
+		}
+		return engine.Lost
+	}
+	switch failure.Code {
+	case "23505", "40001", "40P01": // unique violation, serialization failure, deadlock
+		return engine.Raced
+	case "55P03": // lock not available
+		return engine.Busy
+	case "25006": // read only: a demoted primary, whose connections are no use any more
+		return engine.Unsent
+	}
+	switch class := failure.Code[:min(2, len(failure.Code))]; {
+	case class == "28" || class == "3D": // authorization, no such database
+		return engine.Refused
+	case class == "08" || failure.Severity != "ERROR" && failure.SeverityUnlocalized != "ERROR":
+		// The session has ended, perhaps after its commit.
+		return engine.Lost
+	case class == "53" || class == "57" || class == "58": // resources, an operator, the system
+		return engine.Unavailable
+	default:
+		return engine.Refused
+	}
+}

@@ -1,0 +1,7 @@
+INSERT INTO restante_records (partition_id, collection, id, topic, expires, size, envelope, body)
+SELECT :partition, collection, id, topic, {expiry ttl}, size, envelope, body
+FROM unnest(
+  CAST(:records.collection AS bytea[]), CAST(:records.id AS bytea[]), CAST(:records.topic AS bytea[]),
+  CAST(:records.ttl AS bigint[]), CAST(:records.size AS bigint[]),
+  CAST(:records.envelope AS bytea[]), CAST(:records.body AS bytea[])
+) AS r (collection, id, topic, ttl, size, envelope, body);

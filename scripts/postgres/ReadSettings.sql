@@ -1,0 +1,1 @@
+SELECT 'backend' AS name, CAST(pg_backend_pid() AS text) AS value;
