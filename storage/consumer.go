@@ -5,12 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"maps"
-	"slices"
 	"sync"
 	"time"
-
-	"github.com/restante-mq/restante/storage/driver"
 )
 
 const (
@@ -37,6 +33,7 @@ func (s *Store) Consume(ctx context.Context, queue string, options ...ReceiveOpt
 			if inHand != nil {
 				// A release would refund the attempt, and the message would crash consumers for ever.
 				_ = inHand.Nack(s.alive, "the consumer panicked") // failing that, the lease lapses
+				inHand.stopRenewing()
 			}
 			c.closeAndLog()
 		}()
@@ -57,6 +54,7 @@ func (s *Store) Consume(ctx context.Context, queue string, options ...ReceiveOpt
 type Consumer struct {
 	store    *Store
 	settings receiving
+	leases   *leases
 	// open ends at Close.
 	open   context.Context
 	cancel context.CancelFunc
@@ -68,8 +66,6 @@ type Consumer struct {
 
 	mu     sync.Mutex
 	buffer []*Delivery
-	// held has each unsettled delivery, with a time before its lease last began.
-	held map[*Delivery]time.Time
 }
 
 // Consumer starts a consumer of a queue. It must be closed.
@@ -81,7 +77,7 @@ func (s *Store) Consumer(queue string, options ...ReceiveOption) (*Consumer, err
 	if err := checkRenewedLease(settings.lease); err != nil {
 		return nil, err
 	}
-	c := &Consumer{store: s, settings: settings, turn: make(chan struct{}, 1), held: map[*Delivery]time.Time{}}
+	c := &Consumer{store: s, settings: settings, leases: newLeases(s, settings.lease), turn: make(chan struct{}, 1)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
@@ -89,7 +85,7 @@ func (s *Store) Consumer(queue string, options ...ReceiveOption) (*Consumer, err
 	}
 	c.open, c.cancel = context.WithCancel(s.running)
 	s.consumers[c] = struct{}{}
-	s.users.Go(c.renewRegularly)
+	s.users.Go(func() { c.leases.renewRegularly(c.open) })
 	return c, nil
 }
 
@@ -136,7 +132,7 @@ func (c *Consumer) pop() (*Delivery, []*Delivery) {
 		return nil, nil
 	}
 	now, d := time.Now(), c.buffer[0]
-	if since, held := c.held[d]; !held || now.Sub(since) >= c.settings.lease || !d.staleAt.IsZero() && now.After(d.staleAt) {
+	if !c.leases.live(d, now) || !d.staleAt.IsZero() && now.After(d.staleAt) {
 		stale := c.buffer
 		c.buffer = nil
 		return nil, stale
@@ -159,12 +155,9 @@ func (c *Consumer) fetch(ctx context.Context) (*Delivery, error) {
 		return nil, ErrEmpty
 	}
 	c.fetched, c.fetchedAt = len(deliveries), time.Now()
+	c.leases.hold(deliveries, claimed)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, d := range deliveries {
-		d.consumer = c
-		c.held[d] = claimed
-	}
 	c.buffer = deliveries[1:]
 	return deliveries[0], nil
 }
@@ -175,7 +168,8 @@ func (c *Consumer) receiveThroughOutage(ctx context.Context) ([]*Delivery, time.
 	deadline := time.Now().Add(settings.wait)
 	for pause, warned := newPause(), false; ; warned = true {
 		deliveries, claimed, err := c.store.receive(ctx, settings)
-		if !errors.Is(err, ErrUnavailable) {
+		// A claim with an unknown outcome is safe to repeat: what it leased will lapse.
+		if errors.Is(err, ErrClosed) || !errors.Is(err, ErrUnavailable) && !errors.Is(err, ErrOutcomeUnknown) {
 			return deliveries, claimed, err
 		}
 		if !settings.forever {
@@ -202,39 +196,6 @@ func (c *Consumer) prefetch() int {
 	return int(max(1, min(paced, int64(8*c.fetched), int64(c.settings.count))))
 }
 
-func (c *Consumer) forget(d *Delivery) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.held, d)
-}
-
-// renewRegularly renews each lease before half of it has passed.
-func (c *Consumer) renewRegularly() {
-	step := c.settings.lease / 4
-	for c.store.sleep(c.open, step) == nil {
-		started := time.Now()
-		var aging []*Delivery
-		c.mu.Lock()
-		for d, since := range c.held {
-			if started.Sub(since) >= step {
-				aging = append(aging, d)
-			}
-		}
-		c.mu.Unlock()
-
-		errs := c.store.settle(c.open, aging, driver.Settle{Action: driver.Extend, After: ceilMicro(c.settings.lease)})
-		c.mu.Lock()
-		for i, d := range aging {
-			if _, held := c.held[d]; held && errs[i] == nil {
-				c.held[d] = started
-			} else if errors.Is(errs[i], ErrLeaseLost) {
-				delete(c.held, d)
-			}
-		}
-		c.mu.Unlock()
-	}
-}
-
 // Close stops the consumer, and releases every message of its that is not
 // settled, handed out or not. If that fails, their leases run out instead.
 func (c *Consumer) Close() error {
@@ -242,14 +203,12 @@ func (c *Consumer) Close() error {
 	c.turn <- struct{}{}
 	defer func() { <-c.turn }()
 	c.mu.Lock()
-	held := slices.Collect(maps.Keys(c.held))
 	c.buffer = nil
-	clear(c.held)
 	c.mu.Unlock()
 
 	ctx, cancel := context.WithTimeout(c.store.alive, closeGrace)
 	defer cancel()
-	err := c.store.Release(ctx, held...)
+	err := c.store.Release(ctx, c.leases.close()...)
 	c.store.mu.Lock()
 	delete(c.store.consumers, c)
 	c.store.mu.Unlock()

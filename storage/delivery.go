@@ -34,8 +34,8 @@ type Delivery struct {
 	policy     Policy
 	// staleAt is when the message expires by this host's clock, at the earliest.
 	staleAt time.Time
-	// consumer renews the lease. It is nil after a plain receive.
-	consumer *Consumer
+	// leases are those of the consumer that renews it, and nil after a plain receive.
+	leases *leases
 }
 
 // Ack removes the message from the queue, and returns once that is durable.
@@ -163,11 +163,14 @@ func (s *Store) settle(ctx context.Context, deliveries []*Delivery, settle drive
 		if err = cmp.Or(err, ctx.Err()); err == nil {
 			results, err = s.commit(ctx, settlementWrite(part, settle))
 		}
-		for i := range part {
-			if err != nil {
-				errs = append(errs, err)
-			} else {
+		for i, d := range part {
+			if err == nil {
 				errs = append(errs, results[i].Err)
+				continue
+			}
+			errs = append(errs, err)
+			if settle.Action.Ends() {
+				d.letLapse()
 			}
 		}
 	}
@@ -191,7 +194,15 @@ func settlementWrite(deliveries []*Delivery, settle driver.Settle) *write {
 }
 
 func (d *Delivery) stopRenewing() {
-	if d.consumer != nil {
-		d.consumer.forget(d)
+	if d.leases != nil {
+		d.leases.forget(d)
+	}
+}
+
+// letLapse follows a settlement that failed. The lease is no longer renewed,
+// but the consumer still releases it if it closes first.
+func (d *Delivery) letLapse() {
+	if d.leases != nil {
+		d.leases.letLapse(d)
 	}
 }

@@ -189,7 +189,7 @@ func (c *committer) startRounds() []*round {
 
 // newClaim draws a random token, which no restart, restore or reused key repeats.
 func newClaim(queue string) driver.Claim {
-	return driver.Claim{Queue: queue, Token: 1 + rand.Int64N(math.MaxInt64)} //nolint:gosec // unique, not secret
+	return driver.Claim{Queue: queue, Token: 1 + rand.Int64N(math.MaxInt64)}
 }
 
 func (c *committer) failRound(r *round, err error) {

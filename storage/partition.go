@@ -3,6 +3,8 @@ package storage
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"time"
 
 	"github.com/restante-mq/restante/storage/driver"
 )
@@ -63,18 +65,32 @@ func (s *Store) Destroy(ctx context.Context) error {
 	dropped := false
 	err := s.shutDown(func() error {
 		dropped = true
-		for chore := (driver.Chore{Task: driver.Drop, Limit: pageCount}); ; {
-			tally, err := s.driver.Tidy(ctx, chore)
-			if err != nil || !tally.More {
-				return err
-			}
-			chore.After = tally.Next
-		}
+		return s.drop(ctx)
 	})
 	if !dropped {
 		return errStoreClosed()
 	}
 	return err
+}
+
+// drop runs once the store has stopped, so it waits out locks by itself.
+func (s *Store) drop(ctx context.Context) error {
+	chore := driver.Chore{Task: driver.Drop, Limit: pageCount}
+	for pause := newPause(); ; {
+		tally, err := s.driver.Tidy(ctx, chore)
+		switch {
+		case isBusy(err):
+			select {
+			case <-time.After(pause.take()):
+			case <-ctx.Done():
+				return fmt.Errorf("%w: %w", ctx.Err(), err)
+			}
+		case err != nil || !tally.More:
+			return err
+		default:
+			chore.After = tally.Next
+		}
+	}
 }
 
 func checkPartition(p Partition) error {

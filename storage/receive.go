@@ -2,7 +2,6 @@ package storage
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/restante-mq/restante/storage/driver"
@@ -30,7 +29,7 @@ func (s *Store) receive(ctx context.Context, settings receiving) ([]*Delivery, t
 		if err != nil {
 			return nil, time.Time{}, err
 		}
-		if !errors.Is(r.err, driver.ErrBusy) {
+		if !isBusy(r.err) {
 			return r.deliveries, r.claimed, r.err
 		}
 		if err := pause.wait(ctx, s); err != nil {

@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/restante-mq/restante/storage/driver"
@@ -69,7 +70,7 @@ func onlyReceipt(result Result, err error) (Receipt, error) {
 
 // Apply makes all of a batch's writes durable, or none.
 func (s *Store) Apply(ctx context.Context, b *Batch) (Result, error) {
-	return s.applyWith(ctx, b, func(group driver.Group) (driver.Result, error) {
+	result, err := s.applyWith(ctx, b, func(group driver.Group) (driver.Result, error) {
 		w := &write{groups: []driver.Group{group}}
 		w.noteInserts(group.Inserts)
 		for _, d := range b.acks {
@@ -81,6 +82,14 @@ func (s *Store) Apply(ctx context.Context, b *Batch) (Result, error) {
 		}
 		return results[0], nil
 	})
+	if err != nil && b != nil {
+		for _, d := range b.acks {
+			if s.checkOwn(d) == nil {
+				d.letLapse()
+			}
+		}
+	}
+	return result, err
 }
 
 // applyWith is the path of every batch, up to whoever writes it.
@@ -92,11 +101,11 @@ func (s *Store) applyWith(ctx context.Context, b *Batch, write func(driver.Group
 	if err != nil {
 		return Result{}, b.failure(group, err)
 	}
-	if err := ctx.Err(); err != nil {
-		return Result{}, b.failure(group, err)
-	}
 	for _, d := range b.acks {
 		d.stopRenewing()
+	}
+	if err := ctx.Err(); err != nil {
+		return Result{}, b.failure(group, err)
 	}
 	for {
 		if err := s.route(ctx, b, &group); err != nil {
@@ -124,6 +133,10 @@ func (s *Store) route(ctx context.Context, b *Batch, group *driver.Group) error 
 	table, err := s.routes.other(ctx, s, group.Version)
 	if err != nil {
 		return err
+	}
+	if table.version == group.Version {
+		// Only a caller's transaction can lag behind the catalog, and it will never catch up.
+		return fmt.Errorf("%w since the transaction began; roll it back and try again", driver.ErrStale)
 	}
 	group.Version = table.version
 	for i := range b.sends {

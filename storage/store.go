@@ -157,7 +157,7 @@ func call[T any](ctx context.Context, s *Store, use func(context.Context) (T, er
 			return zero, err
 		}
 		result, err := use(ctx)
-		if !errors.Is(err, driver.ErrBusy) {
+		if !isBusy(err) {
 			return result, err
 		}
 		if ended := pause.wait(ctx, s); ended != nil {
@@ -166,15 +166,23 @@ func call[T any](ctx context.Context, s *Store, use func(context.Context) (T, er
 	}
 }
 
+// isBusy reports whether a call met another transaction's lock, and is safe to repeat.
+func isBusy(err error) bool {
+	return errors.Is(err, driver.ErrBusy) && !errors.Is(err, ErrOutcomeUnknown)
+}
+
 // pause is the growing wait between tries.
 type pause struct{ next time.Duration }
 
 func newPause() *pause { return &pause{next: 2 * time.Millisecond} }
 
 // wait fails if ctx ends or the store closes first.
-func (p *pause) wait(ctx context.Context, s *Store) error {
-	defer func() { p.next = min(2*p.next, 500*time.Millisecond) }()
-	return s.sleep(ctx, p.next)
+func (p *pause) wait(ctx context.Context, s *Store) error { return s.sleep(ctx, p.take()) }
+
+func (p *pause) take() time.Duration {
+	d := p.next
+	p.next = min(2*d, 500*time.Millisecond)
+	return d
 }
 
 func (s *Store) sleep(ctx context.Context, d time.Duration) error {

@@ -88,7 +88,7 @@ func (s *Store) commit(ctx context.Context, w *write) ([]driver.Result, error) {
 			return nil, fmt.Errorf("%w: %w", ErrOutcomeUnknown, ctx.Err())
 		}
 	}
-	if errors.Is(w.err, driver.ErrBusy) {
+	if isBusy(w.err) {
 		return s.commitAlone(ctx, w)
 	}
 	return w.results, w.err
@@ -101,6 +101,7 @@ func (s *Store) commitAlone(ctx context.Context, w *write) ([]driver.Result, err
 	})
 	if err == nil {
 		s.wake(w.wakes...)
+		s.waker.hurry()
 	}
 	return outcome.Results, err
 }

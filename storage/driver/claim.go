@@ -87,8 +87,11 @@ func (c Claim) Plan(view View) Plan {
 
 	offered := c.offer(live, view)
 	dealt := c.deal(&plan, offered, policy, view.Now)
+	// A strict head stays in the taken lane to keep its turn. But a queue made
+	// strict with more there than a view shows would never find its head.
+	headsStay := policy.Strict && !view.takenOverflows()
 	for _, entry := range live[dealt:] {
-		if entry.Lane == Delayed || entry.Lane == Taken && !policy.Strict {
+		if entry.Lane == Delayed || entry.Lane == Taken && !headsStay {
 			plan.Promote = append(plan.Promote, entry)
 		}
 	}
@@ -129,7 +132,7 @@ func (p *Plan) discard(entries []Entry, policy Policy, now time.Time) []Entry {
 // an entry beyond the view.
 func (c Claim) offer(live []Entry, view View) []Entry {
 	if view.Policy.Strict {
-		if len(live) == 0 || view.headIsOut() {
+		if len(live) == 0 || view.takenOverflows() || view.headIsOut() {
 			return nil
 		}
 		if live = live[:1]; live[0].Lane == Taken {
@@ -159,14 +162,18 @@ func (v View) headIsOut() bool {
 // lapsesRemain reports whether more leases may have lapsed than the view shows.
 // They all return to their own places before anything is handed out.
 func (v View) lapsesRemain() bool {
-	taken, lapsed := 0, false
+	return v.takenOverflows() && slices.ContainsFunc(v.Due, func(e Entry) bool { return e.Token != 0 })
+}
+
+// takenOverflows reports whether more of the taken lane may be due than the view shows.
+func (v View) takenOverflows() bool {
+	taken := 0
 	for _, entry := range v.Due {
 		if entry.Lane == Taken {
 			taken++
-			lapsed = lapsed || entry.Token != 0
 		}
 	}
-	return lapsed && taken >= DueLimit
+	return taken >= DueLimit
 }
 
 // deal hands entries round the takers, and returns how many it placed.

@@ -79,7 +79,7 @@ type QueueStats struct {
 	// Delayed wait for their delay or back-off to end.
 	Delayed int
 	Dead    int
-	// Unswept have expired, and still take up space.
+	// Unswept have expired, leased or not, and still take up space.
 	Unswept int
 	// Expired is how many the sweep has removed since the queue was created.
 	Expired int
