@@ -41,13 +41,13 @@ const (
 
 func number(n int64) string {
 	var b [numberSize]byte
-	binary.BigEndian.PutUint64(b[:], uint64(n)) //nolint:gosec // never negative
+	binary.BigEndian.PutUint64(b[:], uint64(n))
 	return string(b[:])
 }
 
 // firstNumber reads the number with which s begins.
 func firstNumber(s string) int64 {
-	return int64(binary.BigEndian.Uint64([]byte(s[:numberSize]))) //nolint:gosec // the inverse of number
+	return int64(binary.BigEndian.Uint64([]byte(s[:numberSize])))
 }
 
 func lastNumber(s string) int64 { return firstNumber(s[len(s)-numberSize:]) }

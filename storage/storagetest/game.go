@@ -1,0 +1,199 @@
+package storagetest
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/restante-mq/restante/storage"
+)
+
+const modelTopic = "news"
+
+// game keeps two stores and the model in step.
+type game struct {
+	*fixture
+	sides  []*fixture
+	queues []*modelQueue
+	// received is every delivery so far, stale ones too.
+	received []*storage.Delivery
+	// destinations has where each ID was last stored.
+	destinations map[string]string
+	remembered   map[string]bool
+	records      []storage.Message
+	sent         int
+}
+
+func (g *game) do(s step) {
+	side, q := g.sides[s.Store], g.queues[s.Queue]
+	switch s.Op {
+	case opSend, opPublish:
+		g.sendBoth(side, q, s)
+	case opSubscribe:
+		side.subscribe(q.name, modelTopic)
+		q.subscribed = true
+	case opUnsubscribe:
+		// Whether a purge takes expired messages along is the engine's choice.
+		g.sweepBoth(side)
+		q.subscribed = false
+		g.expectNumber(q.remove(func(e *modelEntry) bool { return !e.dead }))(side.store.Unsubscribe(g.ctx, q.name))
+	case opReceive:
+		g.receiveBoth(side, q, s)
+	case opAck, opNack, opRelease, opReject, opExtend:
+		g.settle(s)
+	case opSweep:
+		g.sweepBoth(side)
+	case opReplay:
+		dead := q.where(isDead)
+		for _, e := range dead {
+			e.dead, e.attempts = false, 0
+		}
+		g.expectNumber(len(dead))(side.store.Replay(g.ctx, q.name))
+	case opPurgeDead:
+		g.expectNumber(q.remove(isDead))(side.store.PurgeDead(g.ctx, q.name))
+	case opSet, opRemove:
+		g.writeRecord(side, s)
+	}
+}
+
+func (g *game) tickIfAny(durations ...time.Duration) {
+	if slices.Contains(durations, instant) {
+		g.tick()
+	}
+}
+
+func (g *game) knows(id string) bool {
+	return g.remembered[id] || slices.ContainsFunc(g.queues, func(q *modelQueue) bool {
+		return slices.Contains(mapped(q.entries, entryID), id)
+	})
+}
+
+func (g *game) sendBoth(side *fixture, q *modelQueue, s step) {
+	// Some IDs recur, to meet duplicates and conflicts.
+	id := "again " + strconv.Itoa(s.Number)
+	if g.sent++; s.Number > 1 {
+		id = strconv.Itoa(g.sent)
+	}
+	m := storage.Message{ID: id, Body: []byte(id), Priority: storage.PriorityOf(s.Priority), Delay: s.Delay, TTL: s.TTL}
+	destination, targets, send := q.name, []*modelQueue{q}, side.store.Send
+	if s.Op == opPublish {
+		destination, send = modelTopic, side.store.Publish
+		targets = slices.DeleteFunc(slices.Clone(g.queues), func(q *modelQueue) bool { return !q.subscribed })
+	}
+	receipt, err := send(g.ctx, destination, m, storage.Remember(s.Remember))
+	g.tickIfAny(s.Delay, s.TTL, s.Remember)
+
+	switch {
+	case g.knows(id) && g.destinations[id] != destination:
+		g.must.ErrorIs(err, storage.ErrConflict)
+	case g.knows(id):
+		g.must.NoError(err)
+		g.must.Equal(storage.Receipt{ID: id, Duplicate: true}, receipt)
+	default:
+		g.must.NoError(err)
+		g.must.Equal(storage.Receipt{ID: id, Queues: len(targets)}, receipt)
+		for _, q := range targets {
+			q.entries = append(q.entries, &modelEntry{id: id, priority: s.Priority, hidden: s.Delay == never, expired: s.TTL == instant})
+			g.destinations[id], g.remembered[id] = destination, s.Remember == never
+		}
+	}
+}
+
+func (g *game) receiveBoth(side *fixture, q *modelQueue, s step) {
+	count := 1 + s.Number%4
+	got, want := side.receive(q.name, storage.Max(count), storage.Lease(s.Span)), q.next(count)
+	if len(q.where(isExpired)) > 0 && len(got) > 0 {
+		want = want[:min(len(want), len(got))] // expired messages may use up a part of a claim
+	}
+	g.must.Equal(mapped(want, entryID), bodies(got))
+	for i, e := range want {
+		e.attempts, e.holder = e.attempts+1, got[i]
+		e.leaseFor(s.Span)
+		g.must.Equal(e.attempts, got[i].Attempt)
+	}
+	if g.received = append(g.received, got...); len(got) > 0 {
+		g.tickIfAny(s.Span)
+	}
+}
+
+func (g *game) settle(s step) {
+	if len(g.received) == 0 {
+		return
+	}
+	d := g.received[len(g.received)-1-s.Number/2%len(g.received)]
+	q := g.queues[slices.IndexFunc(g.queues, func(q *modelQueue) bool { return q.name == d.Queue })]
+	held := q.where(func(e *modelEntry) bool { return e.holder == d })
+	e := append(held, &modelEntry{})[0] // a former holder changes only a stand-in
+
+	var err error
+	switch s.Op {
+	case opAck:
+		err = d.Ack(g.ctx)
+		q.remove(func(other *modelEntry) bool { return other == e })
+	case opNack:
+		err = d.NackAfter(g.ctx, s.Span, "")
+		if e.holder, e.hidden = nil, s.Span == never; e.attempts == q.policy.MaxAttempts {
+			e.die()
+		}
+	case opRelease:
+		err = d.Release(g.ctx)
+		e.holder, e.hidden, e.inTurn, e.attempts = nil, false, false, e.attempts-1
+	case opReject:
+		err = d.Reject(g.ctx, "")
+		e.die()
+	default:
+		err = d.Extend(g.ctx, s.Span)
+		e.leaseFor(s.Span)
+	}
+	if len(held) == 0 {
+		g.must.ErrorIs(err, storage.ErrLeaseLost)
+		return
+	}
+	g.must.NoError(err)
+	g.tickIfAny(s.Span)
+}
+
+func (g *game) sweepBoth(side *fixture) {
+	total := 0
+	for _, q := range g.queues {
+		removed := q.remove(isExpired)
+		q.swept, total = q.swept+removed, total+removed
+		q.buryExhausted()
+	}
+	g.must.Equal(total, side.sweep().Messages)
+}
+
+func (g *game) writeRecord(side *fixture, s step) {
+	g.sent++
+	m := storage.Message{ID: strconv.Itoa(s.Number % 4), Body: []byte(strconv.Itoa(g.sent)), TTL: s.TTL}
+	i := slices.IndexFunc(g.records, func(other storage.Message) bool { return other.ID == m.ID })
+	if s.Op == opRemove {
+		existed, err := side.store.Remove(g.ctx, collection, m.ID)
+		g.must.NoError(err)
+		g.must.Equal(i >= 0, existed)
+	} else {
+		side.set(collection, m)
+		g.tickIfAny(s.TTL)
+	}
+	switch stays := s.Op == opSet && s.TTL != instant; {
+	case stays && i >= 0:
+		g.records[i] = m
+	case stays:
+		g.records = append(g.records, m)
+	case i >= 0:
+		g.records = slices.Delete(g.records, i, i+1)
+	}
+	g.expectRecords(mapped(g.records, func(m storage.Message) string { return string(m.Body) }))
+}
+
+func (g *game) compareContents() {
+	occupied := len(g.records) > 0
+	g.sweepBoth(g.fixture)
+	for _, q := range g.queues {
+		pending := q.where(func(e *modelEntry) bool { return !e.dead })
+		g.must.ElementsMatch(mapped(pending, entryID), entryBodies(g.peek(q.name)))
+		g.must.Equal(mapped(q.where(isDead), entryID), entryBodies(g.deadLetters(q.name)))
+		occupied = occupied || len(q.entries) > 0
+	}
+	g.must.Equal(occupied, g.info().Occupied)
+}

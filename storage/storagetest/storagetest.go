@@ -1,0 +1,58 @@
+// Package storagetest checks that an engine keeps the promises of package
+// storage. A driver's tests call [Run].
+//
+// Nothing in the suite depends on the engine's speed. Its model test replays
+// fixed seeds; with any -rapid flag, such as -rapid.checks=500, it explores new
+// ones and shrinks what fails.
+package storagetest
+
+import (
+	"reflect"
+	"testing"
+
+	"github.com/restante-mq/restante/storage"
+)
+
+// Database is where one test opens its stores, several at a time. It may hold
+// other partitions: each test has a broker name of its own, and destroys the
+// partitions that it made.
+type Database struct {
+	Open   storage.Opener
+	DSN    string
+	Schema string
+}
+
+// Run runs the suite as subtests of t, one at a time. It calls newDatabase once for each.
+func Run(t *testing.T, newDatabase func(t *testing.T) Database) {
+	t.Helper()
+	t.Run("OpensFromEightStoresTogether", func(t *testing.T) { opensTogether(t, newDatabase(t)) })
+	runTopic[queues](t, "Queues", newDatabase)
+	runTopic[leases](t, "Leases", newDatabase)
+	runTopic[retries](t, "Retries", newDatabase)
+	runTopic[strictOrder](t, "StrictOrder", newDatabase)
+	runTopic[expiry](t, "Expiry", newDatabase)
+	runTopic[duplicates](t, "Duplicates", newDatabase)
+	runTopic[subscriptions](t, "Subscriptions", newDatabase)
+	runTopic[records](t, "Records", newDatabase)
+	runTopic[batches](t, "Batches", newDatabase)
+	runTopic[exactBytes](t, "ExactBytes", newDatabase)
+	runTopic[bounds](t, "Bounds", newDatabase)
+	runTopic[partitions](t, "Partitions", newDatabase)
+	runTopic[brokerLock](t, "BrokerLock", newDatabase)
+	runTopic[consumers](t, "Consumers", newDatabase)
+	runTopic[contention](t, "Contention", newDatabase)
+	t.Run("AgreesWithModel", func(t *testing.T) { agreesWithModel(t, newDatabase(t)) })
+}
+
+// runTopic runs each exported method of Topic as a test, on a fixture of its own.
+func runTopic[Topic ~struct{ *fixture }](t *testing.T, name string, newDatabase func(*testing.T) Database) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) {
+		for method := range reflect.TypeFor[Topic]().Methods() {
+			t.Run(method.Name, func(t *testing.T) {
+				topic := Topic{newFixture(t, newDatabase(t))}
+				method.Func.Call([]reflect.Value{reflect.ValueOf(topic)})
+			})
+		}
+	})
+}
