@@ -88,5 +88,3 @@ func each[T, U any](items []T, f func(T) U) []U {
 	}
 	return mapped
 }
-
-func bytesOf(s string) []byte { return []byte(s) }

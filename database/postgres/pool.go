@@ -115,7 +115,7 @@ func (p pool) Listen(ctx context.Context, statements []statement.Statement, hear
 	if err != nil {
 		return err
 	}
-	defer conn.Close(ctx) //nolint:errcheck // the socket is closed either way
+	defer conn.Close(ctx)
 	if err := (batcher{conn}).Send(ctx, statements); err != nil {
 		return err
 	}

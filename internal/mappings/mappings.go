@@ -30,7 +30,7 @@ type Exec struct{}
 
 // Scan discards the rows of a statement that only locks or sets something.
 func (Exec) Scan(rows Rows) error {
-	for rows.Next() { //nolint:revive // draining
+	for rows.Next() {
 	}
 	return rows.Err()
 }
