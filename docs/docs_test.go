@@ -1,0 +1,61 @@
+package docs_test
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// read returns the text of the repository's files whose names match a pattern.
+func read(t *testing.T, pattern string) map[string]string {
+	t.Helper()
+	root, texts := os.DirFS(".."), map[string]string{}
+	require.NoError(t, fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		if matches, _ := path.Match(pattern, entry.Name()); !matches {
+			return nil
+		}
+		text, err := fs.ReadFile(root, name)
+		texts[name] = strings.ReplaceAll(string(text), "\r\n", "\n")
+		return err
+	}))
+	require.NotEmpty(t, texts)
+	return texts
+}
+
+func squeeze(code string) string { return strings.Join(strings.Fields(code), " ") }
+
+func TestGoCodeInTheDocsIsPartOfAnExampleThatRuns(t *testing.T) {
+	var examples strings.Builder
+	for _, text := range read(t, "*example*_test.go") {
+		if strings.Contains(text, "// Output:") {
+			examples.WriteString(squeeze(text))
+		}
+	}
+	blocks := regexp.MustCompile("(?s)```go\n(.*?)```")
+	for name, text := range read(t, "*.md") {
+		for _, block := range blocks.FindAllStringSubmatch(text, -1) {
+			if !strings.Contains(examples.String(), squeeze(block[1])) {
+				t.Errorf("%s shows code that no example has:\n%s", name, block[1])
+			}
+		}
+	}
+}
+
+func TestLinksBetweenPagesLeadSomewhere(t *testing.T) {
+	links := regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
+	for name, text := range read(t, "*.md") {
+		for _, link := range links.FindAllStringSubmatch(text, -1) {
+			_, err := os.Stat(path.Join("..", path.Dir(name), link[1]))
+			assert.NoError(t, err, name)
+		}
+	}
+}
