@@ -1,0 +1,178 @@
+package storage_test
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/restante-mq/restante/storage"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// prefetching returns a consumer that has handed out "b" and buffered what follows it.
+func (r *rig) prefetching(rest ...storage.Message) (*storage.Consumer, *storage.Delivery) {
+	r.t.Helper()
+	r.send("a", "b")
+	require.NoError(r.t, errorOf(r.SendMany(r.ctx, queue, rest)))
+	c := r.consumer()
+	require.NoError(r.t, r.next(c).Ack(r.ctx))
+	d := r.next(c)
+	require.Equal(r.t, len(rest), c.Buffered())
+	return c, d
+}
+
+func TestAConsumerOutlivesAnOutage(t *testing.T) {
+	for _, outage := range []error{driver.ErrUnavailable, driver.ErrOutcomeUnknown} {
+		t.Run(outage.Error(), func(t *testing.T) {
+			simulate(t, func(t *testing.T, r *rig) {
+				consuming := begin(func() error { return firstError(r.Consume(r.ctx, queue)) })
+				r.failWith(outage)
+				r.another().send("a")
+				time.Sleep(time.Minute)
+				require.Empty(t, consuming)
+
+				r.heal()
+				require.NoError(t, <-consuming)
+				require.Equal(t, 1, strings.Count(r.log.String(), "will keep trying"))
+			})
+		})
+	}
+}
+
+func TestAConsumerWhoseWaitEndsInAnOutageDoesNotCallTheQueueEmpty(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.failWith(driver.ErrUnavailable)
+		require.ErrorIs(t, firstError(r.Consume(r.ctx, queue, storage.Wait(time.Second))), storage.ErrUnavailable)
+	})
+}
+
+func TestAConsumerReportsAFailureThatWillNotPass(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.failWith(driver.ErrSchemaNew)
+		require.ErrorIs(t, firstError(r.Consume(r.ctx, queue)), storage.ErrSchemaNew)
+	})
+}
+
+func TestAConsumerRenewsWhatIsInHandAndWhatIsBuffered(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.prefetching(storage.Message{ID: "c"})
+		deliveries, err := r.another().Receive(r.ctx, queue, storage.Wait(10*storage.DefaultLease))
+		require.NoError(t, err)
+		require.Empty(t, deliveries)
+	})
+}
+
+func failedAcks() map[string]func(*rig, *storage.Delivery) error {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	inBatch := func(ctx context.Context, r *rig, d *storage.Delivery, queue string) error {
+		var b storage.Batch
+		b.Ack(d)
+		b.Send(queue, storage.Message{})
+		return errorOf(r.Apply(ctx, &b))
+	}
+	return map[string]func(*rig, *storage.Delivery) error{
+		"in an outage": func(r *rig, d *storage.Delivery) error {
+			r.failWith(driver.ErrUnavailable)
+			defer r.heal()
+			return d.Ack(r.ctx)
+		},
+		"cancelled":            func(_ *rig, d *storage.Delivery) error { return d.Ack(ended) },
+		"in a cancelled batch": func(r *rig, d *storage.Delivery) error { return inBatch(ended, r, d, "out") },
+		"in an invalid batch":  func(r *rig, d *storage.Delivery) error { return inBatch(r.ctx, r, d, "") },
+	}
+}
+
+func TestAFailedAckStopsTheRenewal(t *testing.T) {
+	for name, ack := range failedAcks() {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, r *rig) {
+				_, d := r.prefetching()
+				require.Error(t, ack(r, d))
+				require.Equal(t, 2, r.take(storage.Wait(2*storage.DefaultLease)).Attempt)
+			})
+		})
+	}
+}
+
+func TestClosingAConsumerReleasesAMessageWhoseAckFailed(t *testing.T) {
+	for name, ack := range failedAcks() {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, r *rig) {
+				c, d := r.prefetching()
+				require.Error(t, ack(r, d))
+				require.NoError(t, c.Close())
+				require.Equal(t, []string{"b"}, r.inState(storage.Ready))
+			})
+		})
+	}
+}
+
+func TestARenewalStuckOnOneLockedMessageLetsNoOtherLapse(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		c, d := r.prefetching(storage.Message{ID: "c"})
+		r.refuse(driver.ErrBusy, func(batch driver.Batch) bool { return len(batch.Groups) == 2 })
+		time.Sleep(storage.DefaultLease/4 + time.Second)
+		require.NoError(t, r.Outbox(immediateTx{}).Ack(r.ctx, d))
+
+		time.Sleep(3 * storage.DefaultLease)
+		require.Equal(t, 1, r.next(c).Attempt)
+	})
+}
+
+func TestAConsumerDoesNotHandOutAPrefetchedMessageThatHasExpired(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		c, _ := r.prefetching(storage.Message{ID: "expiring", TTL: time.Second}, storage.Message{ID: "lasting"})
+		time.Sleep(2 * time.Second)
+		d := r.next(c)
+		require.Equal(t, "lasting", d.ID)
+		require.Equal(t, 1, d.Attempt)
+	})
+}
+
+func TestAConsumerDoesNotHandOutAPrefetchedMessageThatAnotherMayHold(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		c, d := r.prefetching(storage.Message{ID: "lost"})
+		require.NoError(t, d.Ack(r.ctx))
+		r.failWith(driver.ErrUnavailable)
+		require.Equal(t, "lost", r.another().take(storage.Wait(time.Hour)).ID)
+		r.heal()
+		r.send("new")
+		require.Equal(t, "new", r.next(c).ID)
+	})
+}
+
+func TestPrefetchGrowsForAFastHandlerOnly(t *testing.T) {
+	for pace, want := range map[time.Duration]int{0: 15, time.Second: 0} {
+		simulate(t, func(t *testing.T, r *rig) {
+			for i := range 40 {
+				r.send(strconv.Itoa(i))
+			}
+			c := r.consumer(storage.Max(16))
+			var buffered []int
+			for range 40 {
+				require.NoError(t, r.next(c).Ack(r.ctx))
+				buffered = append(buffered, c.Buffered())
+				time.Sleep(pace)
+			}
+			require.Equal(t, want, slices.Max(buffered))
+		})
+	}
+}
+
+func TestClosingAConsumerEndsEveryWaitingNext(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		c := r.consumer()
+		next := func() error { return errorOf(c.Next(r.ctx)) }
+		first, second := begin(next), begin(next)
+		require.NoError(t, c.Close())
+		require.ErrorIs(t, <-first, storage.ErrClosed)
+		require.ErrorIs(t, <-second, storage.ErrClosed)
+		require.NoError(t, c.Close())
+	})
+}

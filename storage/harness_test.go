@@ -1,0 +1,259 @@
+package storage_test
+
+import (
+	"bytes"
+	"context"
+	"iter"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/restante-mq/restante/storage"
+	"github.com/restante-mq/restante/storage/driver"
+	"github.com/restante-mq/restante/storage/memory"
+)
+
+const queue = "orders"
+
+// applyHook stands in for a driver's Apply. It calls commit to let the batch through.
+type applyHook func(ctx context.Context, batch driver.Batch, commit func() (driver.Outcome, error)) (driver.Outcome, error)
+
+// hookedDriver is the memory driver with faults.
+type hookedDriver struct {
+	driver.Driver
+	hook atomic.Pointer[applyHook]
+	// outage, while set, is the error of every call that polls, locks or tidies, and of Apply.
+	outage  atomic.Pointer[error]
+	commits atomic.Int64
+	polls   atomic.Int64
+}
+
+func (d *hookedDriver) failure() error {
+	if err := d.outage.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (d *hookedDriver) Apply(ctx context.Context, batch driver.Batch) (driver.Outcome, error) {
+	if err := d.failure(); err != nil {
+		return driver.Outcome{}, err
+	}
+	commit := func() (driver.Outcome, error) {
+		d.commits.Add(1)
+		return d.Driver.Apply(ctx, batch)
+	}
+	if hook := d.hook.Load(); hook != nil {
+		return (*hook)(ctx, batch, commit)
+	}
+	return commit()
+}
+
+func (d *hookedDriver) Heads(ctx context.Context) ([]driver.Head, error) {
+	d.polls.Add(1)
+	if err := d.failure(); err != nil {
+		return nil, err
+	}
+	return d.Driver.Heads(ctx)
+}
+
+func (d *hookedDriver) Lock(ctx context.Context, request driver.LockRequest) (driver.LockState, bool, error) {
+	if err := d.failure(); err != nil {
+		return driver.LockState{}, false, err
+	}
+	return d.Driver.Lock(ctx, request)
+}
+
+func (d *hookedDriver) Tidy(ctx context.Context, chore driver.Chore) (driver.Tally, error) {
+	if err := d.failure(); err != nil {
+		return driver.Tally{}, err
+	}
+	return d.Driver.Tidy(ctx, chore)
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *logBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}
+
+// rig is a store on a hooked driver.
+type rig struct {
+	*storage.Store
+	t      *testing.T
+	ctx    context.Context
+	engine *memory.Engine
+	driver *hookedDriver
+	log    *logBuffer
+}
+
+// simulate runs a test on a simulated clock, which moves only when every
+// goroutine is blocked. The test fails if one outlives the store.
+func simulate(t *testing.T, test func(t *testing.T, r *rig)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) { test(t, newRig(t, memory.New(), storage.Options{})) })
+}
+
+func newRig(t *testing.T, engine *memory.Engine, options storage.Options) *rig {
+	t.Helper()
+	return newWrappedRig(t, engine, options, func(d driver.Driver) driver.Driver { return d })
+}
+
+func newWrappedRig(t *testing.T, engine *memory.Engine, options storage.Options, wrap func(driver.Driver) driver.Driver) *rig {
+	t.Helper()
+	r := &rig{t: t, ctx: t.Context(), engine: engine, driver: &hookedDriver{}, log: &logBuffer{}}
+	if options.Identity.Name == "" {
+		options.Identity.Name = "test"
+	}
+	options.Logger = slog.New(slog.NewTextHandler(r.log, nil))
+	var err error
+	r.Store, err = storage.Open(r.ctx, func(ctx context.Context, config driver.Config) (_ driver.Driver, err error) {
+		r.driver.Driver, err = engine.Open(ctx, config)
+		return wrap(r.driver), err
+	}, "", options)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, r.Close()) })
+	return r
+}
+
+// another plays a second process.
+func (r *rig) another() *rig { return newRig(r.t, r.engine, storage.Options{}) }
+
+func (r *rig) intercept(hook applyHook) { r.driver.hook.Store(&hook) }
+
+func (r *rig) failWith(err error) { r.driver.outage.Store(&err) }
+
+func (r *rig) heal() {
+	r.driver.hook.Store(nil)
+	r.driver.outage.Store(nil)
+}
+
+// refuse fails the batches that match.
+func (r *rig) refuse(err error, matches func(driver.Batch) bool) {
+	r.intercept(func(_ context.Context, batch driver.Batch, commit func() (driver.Outcome, error)) (driver.Outcome, error) {
+		if matches(batch) {
+			return driver.Outcome{}, err
+		}
+		return commit()
+	})
+}
+
+// loseAnswers commits each batch, and then reports err.
+func (r *rig) loseAnswers(err error) {
+	r.intercept(func(_ context.Context, _ driver.Batch, commit func() (driver.Outcome, error)) (driver.Outcome, error) {
+		_, _ = commit()
+		return driver.Outcome{}, err
+	})
+}
+
+// stall blocks every commit until resume is called or its context ends.
+func (r *rig) stall() (resume func()) {
+	resumed := make(chan struct{})
+	r.intercept(func(ctx context.Context, _ driver.Batch, commit func() (driver.Outcome, error)) (driver.Outcome, error) {
+		select {
+		case <-resumed:
+		case <-ctx.Done():
+		}
+		return commit()
+	})
+	return func() { close(resumed) }
+}
+
+// occupy keeps the committer busy until resume, so that later calls share the next commit.
+func (r *rig) occupy() (resume func()) {
+	resume = r.stall()
+	begin(func() error { return errorOf(r.Send(r.ctx, "elsewhere", storage.Message{})) })
+	r.heal()
+	return resume
+}
+
+// begin returns when the call has ended or is blocked.
+func begin(call func() error) <-chan error {
+	done := make(chan error, 1)
+	go func() { done <- call() }()
+	synctest.Wait()
+	return done
+}
+
+func (r *rig) beginSend(ctx context.Context, id string) <-chan error {
+	return begin(func() error { return errorOf(r.Send(ctx, queue, storage.Message{ID: id})) })
+}
+
+func (r *rig) send(ids ...string) {
+	r.t.Helper()
+	for _, id := range ids {
+		require.NoError(r.t, errorOf(r.Send(r.ctx, queue, storage.Message{ID: id})))
+	}
+}
+
+func (r *rig) take(options ...storage.ReceiveOption) *storage.Delivery {
+	r.t.Helper()
+	deliveries, err := r.Receive(r.ctx, queue, options...)
+	require.NoError(r.t, err)
+	require.Len(r.t, deliveries, 1)
+	return deliveries[0]
+}
+
+func (r *rig) consumer(options ...storage.ReceiveOption) *storage.Consumer {
+	r.t.Helper()
+	c, err := r.Consumer(queue, options...)
+	require.NoError(r.t, err)
+	return c
+}
+
+func (r *rig) next(c *storage.Consumer) *storage.Delivery {
+	r.t.Helper()
+	d, err := c.Next(r.ctx)
+	require.NoError(r.t, err)
+	return d
+}
+
+// inState returns the IDs of the queue's messages in a state.
+func (r *rig) inState(state storage.State) []string {
+	r.t.Helper()
+	var ids []string
+	for entry, err := range r.Peek(r.ctx, queue) {
+		require.NoError(r.t, err)
+		if entry.State == state {
+			ids = append(ids, entry.ID)
+		}
+	}
+	return ids
+}
+
+func inserts(id string) func(driver.Batch) bool {
+	return func(batch driver.Batch) bool {
+		for _, group := range batch.Groups {
+			for _, insert := range group.Inserts {
+				if insert.ID == id {
+					return true
+				}
+			}
+		}
+		return false
+	}
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+func firstError[T any](values iter.Seq2[T, error]) error {
+	for _, err := range values {
+		return err
+	}
+	return nil
+}

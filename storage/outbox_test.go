@@ -1,0 +1,59 @@
+package storage_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/restante-mq/restante/storage"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+// immediateTx is a caller's transaction that commits each group at once.
+type immediateTx struct{}
+
+func (immediateTx) Apply(ctx context.Context, d driver.Driver, group driver.Group, fence driver.Fence) (driver.Result, error) {
+	outcome, err := d.Apply(ctx, driver.Batch{Fence: fence, Groups: []driver.Group{group}})
+	if err != nil {
+		return driver.Result{}, err
+	}
+	return outcome.Results[0], nil
+}
+
+// answeringTx is a caller's transaction that writes nothing.
+type answeringTx struct{ err error }
+
+func (tx answeringTx) Apply(context.Context, driver.Driver, driver.Group, driver.Fence) (driver.Result, error) {
+	return driver.Result{Err: tx.err}, nil
+}
+
+func TestAnOutboxSendsAndPublishesThroughTheTransaction(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		outbox := r.Outbox(immediateTx{})
+		require.NoError(t, errorOf(outbox.Publish(r.ctx, "news", storage.Message{ID: "unheard"})))
+		require.NoError(t, r.another().Subscribe(r.ctx, queue, "news"))
+		require.NoError(t, errorOf(outbox.Publish(r.ctx, "news", storage.Message{ID: "published"})))
+		require.NoError(t, errorOf(outbox.Send(r.ctx, queue, storage.Message{ID: "sent"})))
+		require.Equal(t, []string{"published", "sent"}, r.inState(storage.Ready))
+	})
+}
+
+func TestAnAckThatIsRolledBackLapsesAndIsNotReleasedAtClose(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		c, d := r.prefetching()
+		require.NoError(t, r.Outbox(answeringTx{}).Ack(r.ctx, d))
+		time.Sleep(storage.DefaultLease * 3 / 4)
+		require.NoError(t, c.Close())
+		require.Equal(t, []string{"b"}, r.inState(storage.Leased))
+		require.Equal(t, 2, r.take(storage.Wait(storage.DefaultLease/2)).Attempt)
+	})
+}
+
+func TestAPublishFailsInATransactionThatCannotSeeTheCurrentSubscriptions(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		_, err := r.Outbox(answeringTx{driver.ErrStale}).Publish(r.ctx, "news", storage.Message{})
+		require.ErrorContains(t, err, "roll it back")
+	})
+}
