@@ -1,0 +1,67 @@
+package workload
+
+import (
+	"context"
+	"sync/atomic"
+)
+
+func fillAndDrain(ctx context.Context, system System, _ []string, settings Settings) (Result, error) {
+	if err := Fill(ctx, system, settings); err != nil {
+		return Result{}, err
+	}
+	return DrainFilled(ctx, system, settings)
+}
+
+// Fill adds the settings' Backlog to a prepared [Queue].
+func Fill(ctx context.Context, system System, settings Settings) error {
+	const batchCount, batchBytes = 1000, 4 << 20
+	settings = settings.withDefaults()
+	bodies := newNoise(settings.BodySize)
+	for left := settings.Backlog; left > 0; {
+		batch := make([][]byte, min(left, batchCount, max(1, batchBytes/settings.BodySize)))
+		for i := range batch {
+			batch[i] = bodies.cut()
+		}
+		if err := system.Fill(ctx, Queue, batch); err != nil {
+			return err
+		}
+		left -= len(batch)
+	}
+	return nil
+}
+
+// DrainFilled consumes [Queue] until the settings' Backlog has been acknowledged
+// or their Duration has passed. The time runs from the consumer's start to the
+// last acknowledgement, so a system that makes them in batches loses nothing.
+func DrainFilled(ctx context.Context, system System, settings Settings) (Result, error) {
+	settings = settings.withDefaults()
+	defer settings.Profile()()
+	d := &draining{crew: newCrew(ctx), meter: newMeter(), backlog: int64(settings.Backlog)}
+	d.lastAck.Store(int64(d.meter.started))
+	d.crew.consume(system, Queue, settings, d)
+	d.crew.sleep(settings.Duration)
+	err := d.crew.finish()
+	return d.meter.result(Moment(d.lastAck.Load())), err
+}
+
+// draining observes [Drain].
+type draining struct {
+	crew    *crew
+	meter   *meter
+	backlog int64
+	lastAck atomic.Int64
+}
+
+func (d *draining) Handled([]byte) Moment { return now() }
+
+func (d *draining) Acked(handled Moment) {
+	if !d.crew.working() {
+		return
+	}
+	acked := now()
+	d.lastAck.Store(int64(acked))
+	d.meter.note(acked.since(handled))
+	if d.meter.messages.Add(1) == d.backlog {
+		d.crew.stop()
+	}
+}
