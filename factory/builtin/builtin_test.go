@@ -1,0 +1,39 @@
+package builtin_test
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/restante-mq/restante/factory"
+	"github.com/restante-mq/restante/factory/builtin"
+	"github.com/restante-mq/restante/storage"
+)
+
+func TestRegisteringTwiceIsAnError(t *testing.T) {
+	registry := builtin.NewRegistry(factory.Settings{})
+	require.Subset(t, registry.Names(), []string{"Sqlite", "Memory"})
+	require.ErrorIs(t, builtin.Register(registry), factory.ErrRegistered)
+}
+
+func TestBrokersOnOneFileKeepTheirOwnMessages(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "messages.db")
+	registry := builtin.NewRegistry(factory.Settings{Data: []factory.Connection{
+		{Name: "One", Driver: "Sqlite", Value: path}, {Name: "Two", Driver: "Sqlite", Value: path},
+	}})
+	store, err := registry.Open(t.Context(), "Sqlite", "One")
+	require.NoError(t, err)
+	_, err = store.Send(t.Context(), "orders", storage.Message{})
+	require.NoError(t, err)
+	require.NoError(t, store.Close())
+
+	for broker, want := range map[string]int{"One": 1, "Two": 0} {
+		store, err := registry.Open(t.Context(), "Sqlite", broker)
+		require.NoError(t, err)
+		got, err := store.Receive(t.Context(), "orders")
+		require.NoError(t, err)
+		require.Len(t, got, want, broker)
+		require.NoError(t, store.Close())
+	}
+}

@@ -1,0 +1,3 @@
+data:
+  connectionSettings:
+    - {name: QueueServer, driver: Memory, value: "memory:"}
