@@ -1,0 +1,236 @@
+package main
+
+import (
+	"encoding/base64"
+	"errors"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/stretchr/testify/require"
+)
+
+func TestABodyComesBackExactlyInEachFormat(t *testing.T) {
+	s := newScratch(t)
+	const body = "\x00\xff\x1b[2J\r\n"
+	for range 3 {
+		s.pipe(body, "send", "q", "--header", "a=b=c,d", "--header", "binary=\xff")
+	}
+	require.Equal(t, body+"\n", s.do("receive", "q", "--max", "1"))
+	require.Equal(t, body, s.do("receive", "q", "--max", "1", "--raw"))
+	id := decodeLines[entryJSON](s, s.do("peek", "q", "--json"))[0].ID
+	require.JSONEq(t, `{"id":"`+id+`","topic":"","attempt":1,"headers":{"a":"b=c,d"},"headers_base64":{"binary":"/w=="},
+		"body_base64":"`+base64.StdEncoding.EncodeToString([]byte(body))+`"}`, s.do("receive", "q", "--json"))
+	require.Empty(t, s.do("receive", "q"))
+}
+
+func TestSendingAnIDAgainAddsNothing(t *testing.T) {
+	s := newScratch(t)
+	require.Equal(t, "a\n", s.do("send", "q", "one", "--id", "a"))
+	require.Equal(t, "a\n", s.do("send", "q", "one", "--id", "a"))
+	require.Equal(t, exitFailure, s.try("", "send", "q", "two", "--id", "a").code)
+	require.Equal(t, "one\n", s.do("receive", "q"))
+}
+
+func TestPriorityDelayAndExpiry(t *testing.T) {
+	s := newScratch(t)
+	s.do("send", "q", "low", "--priority", "0")
+	s.do("send", "q", "normal")
+	s.do("send", "q", "high", "--priority", "9")
+	s.do("send", "q", "later", "--delay", "1h")
+	s.do("send", "q", "gone", "--ttl", "1us")
+	s.until("it has expired", func() bool { return s.counts("q").Ready == 3 })
+	require.Contains(t, s.try("", "sweep").stderr, "1 expired message")
+	require.Equal(t, "high\nnormal\nlow\n", s.do("receive", "q"))
+	require.JSONEq(t, `{"partition":"QueueServer:me","queues":[]}`, s.do("stats", "--json", "--identity", "me"))
+	require.Equal(t, counts{Delayed: 1}, s.counts("q"))
+	s.do("purge", "q", "--yes")
+	require.Zero(t, s.counts("q"))
+}
+
+func TestPublishReachesTheSubscribedQueues(t *testing.T) {
+	s := newScratch(t)
+	unrouted := s.try("", "publish", "orders.eu", "lost")
+	require.Equal(t, outcome{stderr: unrouted.stderr}, unrouted)
+	require.Contains(t, unrouted.stderr, "no subscription matches")
+	require.Equal(t, exitFailure, s.try("", "publish", "orders.eu", "lost", "--mandatory").code)
+
+	s.do("subscribe", "all", "orders.>")
+	s.do("subscribe", "paid", "orders.*.paid")
+	s.pipe("a\nb\n", "publish", "orders.eu", "--lines")
+	s.do("publish", "orders.eu.paid", "c")
+	require.Equal(t, "c\n", s.do("receive", "paid"))
+	require.Equal(t, counts{Ready: 3}, s.counts("all"))
+	require.Contains(t, s.do("policy", "all"), "orders.>")
+
+	s.do("unsubscribe", "all", "--yes")
+	s.do("publish", "orders.eu", "d")
+	require.Zero(t, s.counts("all"))
+}
+
+// watchedWriter calls seen before each write, and fails the write with its error.
+type watchedWriter struct {
+	strings.Builder
+	seen func() error
+}
+
+func (w *watchedWriter) Write(p []byte) (int, error) {
+	if err := w.seen(); err != nil {
+		return 0, err
+	}
+	return w.Builder.Write(p)
+}
+
+func TestReceiveNeverHoldsMoreThanMax(t *testing.T) {
+	s := newScratch(t)
+	left := 1500
+	s.pipe(numberedLines(left), "send", "q", "--lines")
+	for _, most := range []int{1, 5, 100, 1100} {
+		left -= most
+		fewestReady := left
+		out := &watchedWriter{seen: func() error {
+			fewestReady = min(fewestReady, s.counts("q").Ready)
+			return nil
+		}}
+		require.Zero(t, run(t.Context(), []string{"receive", "q", "--max", strconv.Itoa(most), "--dsn", s.dsn()}, nil, out, t.Output()))
+		require.Equal(t, most, strings.Count(out.String(), "\n"))
+		require.Equal(t, left, fewestReady)
+		require.Equal(t, counts{Ready: left}, s.counts("q"))
+	}
+}
+
+func TestAFailedWriteAcknowledgesOnlyWhatWentBefore(t *testing.T) {
+	s := newScratch(t)
+	lines := numberedLines(2000)
+	s.pipe(lines, "send", "q", "--lines")
+	out := &watchedWriter{}
+	out.seen = func() error {
+		if out.Len() > 10_000 {
+			return errors.New("no space left")
+		}
+		return nil
+	}
+	require.Equal(t, exitFailure, run(t.Context(), []string{"receive", "q", "--dsn", s.dsn()}, nil, out, t.Output()))
+	require.Equal(t, lines, out.String()+s.do("receive", "q"))
+}
+
+func TestNoAckLeavesMessagesLeased(t *testing.T) {
+	s := newScratch(t)
+	s.pipe("a\nb\nc\n", "send", "q", "--lines")
+	require.Equal(t, "a\nb\n", s.do("receive", "q", "--no-ack", "--max", "2", "--lease", "1h"))
+	require.Equal(t, counts{Ready: 1, Leased: 2}, s.counts("q"))
+	require.Equal(t, "c\n", s.do("receive", "q", "--no-ack", "--max", "1", "--lease", "10ms"))
+	require.Equal(t, 2, decodeLines[messageJSON](s, s.do("receive", "q", "--json", "--follow", "--max", "1"))[0].Attempt)
+}
+
+func TestAStrictQueueIsReceivedToItsEnd(t *testing.T) {
+	s := newScratch(t)
+	s.do("policy", "q", "--strict")
+	s.pipe(numberedLines(20), "send", "q", "--lines")
+	require.Equal(t, numberedLines(20), s.do("receive", "q"))
+}
+
+func TestPolicyFlagsChangeOnlyTheirOwnPart(t *testing.T) {
+	s := newScratch(t)
+	s.do("policy", "q", "--strict", "--dead-letter-expired", "--max-attempts", "unlimited")
+	s.do("policy", "q", "--strict=false", "--backoff", "5m")
+	require.Equal(t, "max-attempts unlimited backoff 5m0s max-backoff 5m0s dead-letter-expired true strict false",
+		strings.Join(strings.Fields(s.do("policy", "q")), " "))
+}
+
+func TestAFormerIdentityIsWarnedOfAndAdopted(t *testing.T) {
+	t.Setenv("RESTANTE_STORAGE_IDENTIFIER", "")
+	t.Setenv("ZONGSOFT_MESSAGING_STORAGE_IDENTIFIER", "")
+	s := newScratch(t)
+	s.do("send", "q", "stranded", "--identity", "old-host")
+	require.Contains(t, s.try("", "stats").stderr, `restante partitions adopt "old-host"`)
+	require.Regexp(t, `QueueServer +old-host +no +- +1 +1 `, s.do("partitions", "list"))
+	require.Equal(t, exitFailure, s.try("", "partitions", "adopt", "other-host").code)
+	s.do("partitions", "adopt", "old-host")
+	require.Equal(t, outcome{stdout: "stranded\n"}, s.try("", "receive", "q"))
+}
+
+func TestMigrateReportsAppliesAndPrints(t *testing.T) {
+	s := newScratch(t)
+	require.Contains(t, s.do("migrate", "print"), "CREATE TABLE")
+	require.NoFileExists(t, s.path("restante.db"))
+	s.write("restante.db", "")
+	require.Contains(t, s.do("migrate", "status"), "pending")
+	require.Contains(t, s.try("", "stats", "--no-migrate").stderr, "migrate up")
+	require.Contains(t, s.do("migrate", "up"), "up to date")
+	s.do("stats", "--no-migrate")
+}
+
+func TestTablesCarryNoControlSequences(t *testing.T) {
+	s := newScratch(t)
+	const hostile = "\x1b]0;x\a\u009b2J\r"
+	s.do("subscribe", hostile, hostile)
+	s.do("publish", hostile, hostile, "--id", hostile)
+	s.do("stats", "--identity", hostile)
+	for _, args := range [][]string{
+		{"peek", hostile}, {"peek", hostile, "--json"}, {"stats"}, {"stats", "--json"}, {"policy", hostile}, {"partitions", "list"},
+		{"--" + hostile},
+	} {
+		got := s.try("", args...)
+		require.Contains(t, got.stdout+got.stderr, "2J", args)
+		require.False(t, strings.ContainsAny(got.stdout+got.stderr, "\x1b\a\u009b\r"), args)
+	}
+}
+
+func TestWrongUsageExitsWithTwo(t *testing.T) {
+	s := newScratch(t)
+	s.do("send", "q", "kept")
+	for line, want := range map[string]string{
+		"":                            "name a command",
+		"recieve q":                   "did you mean receive?",
+		"help recieve":                "did you mean receive?",
+		"dead bury q":                 "list, purge, replay",
+		"completion cmd":              "bash",
+		"send":                        "QUEUE is missing",
+		"send q a b":                  "too many arguments",
+		"send q a --id=":              "empty",
+		"send q --id a --lines":       "cannot be used together",
+		"send q a --priority 10":      "between 0 and 9",
+		"send q a --header a":         "NAME=VALUE",
+		"send q a --ttl 5":            "missing unit",
+		"send q a --ttl -5s":          "TTL",
+		"send q a --max-body 1GiB":    "64MiB",
+		"publish a.* b":               "wildcard",
+		"receive q --max 0":           "at least 1",
+		"receive q --raw --json":      "cannot be used together",
+		"receive q --lease 0s":        "lease",
+		"policy q --max-backoff 1ms":  "shorter",
+		"purge q":                     "--yes",
+		"unsubscribe q":               "--yes",
+		"dead purge q":                "--yes",
+		"stats --dsn=":                "empty",
+		"stats --dsn messages.db":     "sqlite:",
+		"stats --config a.yaml":       "cannot be used together",
+		"migrate up --dsn memory:":    "no SQL schema",
+		"stats -dsn=a://u:hunter2@db": "unknown shorthand",
+	} {
+		got := s.try("y\n", strings.Fields(line)...)
+		require.Equal(t, outcome{code: exitUsage, stderr: got.stderr}, got, line)
+		require.Contains(t, got.stderr, want, line)
+		require.NotContains(t, got.stderr, "hunter2")
+	}
+	require.Equal(t, counts{Ready: 1}, s.counts("q"))
+}
+
+func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
+	s := newScratch(t)
+	var visit func(*cobra.Command)
+	visit = func(command *cobra.Command) {
+		if command.Hidden || command.Name() == "completion" || command.Name() == "help" {
+			return
+		}
+		require.Contains(t, s.do(append(strings.Fields(command.CommandPath())[1:], "--help")...), "Examples:", command.Name())
+		for _, child := range command.Commands() {
+			visit(child)
+		}
+	}
+	visit(new(app).rootCommand())
+	require.Contains(t, s.do("completion", "bash"), "restante")
+	require.Equal(t, s.do("version"), s.do("--version"))
+}

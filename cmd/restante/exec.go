@@ -1,0 +1,107 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/restante-mq/restante/cmd/restante/internal/stream"
+	"github.com/restante-mq/restante/storage"
+)
+
+const (
+	// handlerGrace is how long a handler has to end once it is asked to.
+	handlerGrace = 3 * time.Second
+	// The shell's exit codes for a command that it cannot run or find.
+	exitCannotRun, exitNotFound = 126, 127
+	headerVariablePrefix        = "RESTANTE_HEADER_"
+)
+
+// execute runs the handler on each delivery. A delivery that it leaves unsettled
+// is released as the consumer closes.
+func (r *receiver) execute(ctx context.Context, _ *storage.Store, deliveries []*storage.Delivery) error {
+	for _, d := range deliveries {
+		var complaint tail
+		handler := shellCommand(ctx, string(r.exec))
+		handler.Env = handlerEnvironment(d)
+		handler.Stdin, handler.Stdout, handler.Stderr = bytes.NewReader(d.Body), r.stdout, io.MultiWriter(&complaint, r.stderr)
+		handler.WaitDelay = handlerGrace
+		if err := handler.Run(); handler.ProcessState == nil {
+			return fmt.Errorf("starting the handler: %w", err)
+		}
+		if err := r.settle(ctx, d, handler.ProcessState, complaint.String()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *receiver) settle(ctx context.Context, d *storage.Delivery, ended *os.ProcessState, complaint string) error {
+	graceful, cancel := stream.WithGrace(ctx, commitGrace)
+	defer cancel()
+	switch {
+	case ended.Success():
+		return r.tolerateLostLease(ctx, d.Ack(graceful))
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case readerIsGone(r.stdout):
+		return errors.New("standard output is a closed pipe; the messages not handled stay in the queue")
+	}
+	reason := "the handler ended with " + ended.String()
+	r.tell("Message %q failed on attempt %d: %s.", d.ID, d.Attempt, reason)
+	if complaint != "" {
+		reason += ": " + complaint
+	}
+	if err := r.tolerateLostLease(ctx, d.Nack(graceful, reason)); err != nil {
+		return err
+	}
+	// Going on would spend the attempts of the whole queue on a typing mistake.
+	if code := ended.ExitCode(); code == exitCannotRun || code == exitNotFound {
+		return errors.New("the shell cannot find or run a command of --exec")
+	}
+	return nil
+}
+
+// handlerEnvironment leaves out a header whose value holds a NUL, as no variable can.
+func handlerEnvironment(d *storage.Delivery) []string {
+	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, headerVariablePrefix) })
+	variables := slices.Concat(inherited, []string{
+		"RESTANTE_MESSAGE_ID=" + d.ID,
+		"RESTANTE_MESSAGE_QUEUE=" + d.Queue,
+		"RESTANTE_MESSAGE_TOPIC=" + d.Topic,
+		"RESTANTE_MESSAGE_ATTEMPT=" + strconv.Itoa(d.Attempt),
+	})
+	for _, name := range slices.Sorted(maps.Keys(d.Headers)) {
+		if value := d.Headers[name]; !strings.ContainsRune(value, 0) {
+			variables = append(variables, headerVariablePrefix+strings.Map(variableCharacter, strings.ToUpper(name))+"="+value)
+		}
+	}
+	return variables
+}
+
+func variableCharacter(r rune) rune {
+	if 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' {
+		return r
+	}
+	return '_'
+}
+
+// tail keeps the end of what is written to it, where a program says why it failed.
+type tail struct{ text []byte }
+
+func (t *tail) Write(p []byte) (int, error) {
+	const kept = 1 << 10
+	t.text = append(t.text, p...)
+	t.text = t.text[max(0, len(t.text)-kept):]
+	return len(p), nil
+}
+
+func (t *tail) String() string { return strings.TrimSpace(string(t.text)) }

@@ -1,0 +1,37 @@
+package display_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/restante-mq/restante/cmd/restante/internal/display"
+)
+
+func TestControlCharactersAreEscapedAndOthersKept(t *testing.T) {
+	const text = "é😀\ufffd\"\x1b[2J\r\n\t\x7f\u009b\u202e\xff"
+	require.Equal(t, "é😀\ufffd"+`"\x1b[2J\r\n\t\x7f\u009b\u202e\xff`, display.Line(text))
+	require.Equal(t, "é😀\ufffd"+`"\x1b[2J\r`+"\n\t"+`\x7f\u009b\u202e\xff`, display.Text(text))
+	require.Equal(t, "é😀…", display.Excerpt(text, 2))
+	require.Equal(t, "ab", display.Excerpt("ab", 2))
+}
+
+func TestJSONHasNoControlCharactersAndLosesNothing(t *testing.T) {
+	const text = "<é>\x1b\n\x7f\u009b\u202e"
+	line, err := display.JSON(text)
+	require.NoError(t, err)
+	require.Equal(t, display.Text(string(line)), string(line))
+	var back string
+	require.NoError(t, json.Unmarshal(line, &back))
+	require.Equal(t, text, back)
+}
+
+func TestACellCannotForgeARow(t *testing.T) {
+	var out strings.Builder
+	table := display.NewTable(&out, "A", "B")
+	table.Row("x\ny\tz", "1")
+	require.NoError(t, table.Flush())
+	require.Equal(t, "A        B\n"+`x\ny\tz  1`+"\n", out.String())
+}

@@ -1,0 +1,58 @@
+package display
+
+import (
+	"bufio"
+	"io"
+	"strings"
+	"text/tabwriter"
+)
+
+// alignedRows is how many rows are held back to be aligned with each other.
+const alignedRows = 1000
+
+// Table writes rows in aligned columns, with flat memory however many there are.
+type Table struct {
+	out     *bufio.Writer
+	columns *tabwriter.Writer
+	rows    int
+	err     error
+}
+
+// NewTable starts a table, with a heading unless there are no titles.
+func NewTable(out io.Writer, titles ...string) *Table {
+	t := &Table{out: bufio.NewWriter(out)}
+	t.columns = tabwriter.NewWriter(t.out, 0, 0, 2, ' ', 0)
+	if len(titles) > 0 {
+		t.Row(titles...)
+	}
+	return t
+}
+
+// Row adds a row, with each cell escaped by [Line].
+func (t *Table) Row(cells ...string) {
+	if t.err != nil {
+		return
+	}
+	safe := make([]string, len(cells))
+	for i, cell := range cells {
+		safe[i] = Line(cell)
+	}
+	_, t.err = io.WriteString(t.columns, strings.Join(safe, "\t")+"\n")
+	if t.rows++; t.rows%alignedRows == 0 {
+		t.err = t.Flush()
+	}
+}
+
+// Err returns the first failure to write.
+func (t *Table) Err() error { return t.err }
+
+// Flush writes the rows held back, and returns the first failure to write.
+func (t *Table) Flush() error {
+	if t.err == nil {
+		t.err = t.columns.Flush()
+	}
+	if t.err == nil {
+		t.err = t.out.Flush()
+	}
+	return t.err
+}

@@ -1,0 +1,21 @@
+// Restante sends, receives and looks after messages kept in a database.
+//
+// Run "restante help" for its commands.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal asks for a clean stop, and a second one ends the process.
+	context.AfterFunc(ctx, stop)
+	// A closed pipe must fail the write, not end the process with leases held.
+	// Ignoring the signal would do that too, but child processes would inherit it.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}

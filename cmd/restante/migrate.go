@@ -1,0 +1,107 @@
+package main
+
+import (
+	"context"
+	"io"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/restante-mq/restante/cmd/restante/internal/display"
+	"github.com/restante-mq/restante/database"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+func (a *app) migrateCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "migrate",
+		Short: "Apply, report or print the SQL schema",
+		Long: `Every command upgrades the schema as it opens the store. Where the broker may not
+change tables, run it with --no-migrate, and use these under another account.`,
+		Example: `  restante migrate status
+  restante migrate print > restante.sql`,
+	}
+	command.AddCommand(
+		&cobra.Command{
+			Use:     "up",
+			Short:   "Apply the migrations that the database lacks",
+			Example: "  restante migrate up --config settings.yaml",
+			RunE:    a.reportSchema((*database.Dialect).Migrate),
+		},
+		&cobra.Command{
+			Use:     "status",
+			Short:   "Compare the database's schema with this program's, and change nothing",
+			Example: "  restante migrate status",
+			RunE:    a.reportSchema((*database.Dialect).Status),
+		},
+		a.migratePrintCommand(),
+	)
+	return command
+}
+
+func (a *app) migratePrintCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "print",
+		Short: "Print the DDL for an administrator to run",
+		Long:  "Print the DDL for an administrator to run. It does not connect: the DSN or the\nsettings only choose the dialect and the schema.",
+		Example: `  restante migrate print --dsn postgres:// > restante.sql
+  restante migrate print --after 1`,
+	}
+	after := command.Flags().Int("after", 0, "print only what follows this `VERSION`, the current one of migrate status")
+	command.RunE = func(*cobra.Command, []string) error {
+		if *after < 0 {
+			return misuse("--after cannot be negative")
+		}
+		dialect, config, err := a.dialect()
+		if err != nil {
+			return err
+		}
+		script, err := dialect.Script(config.Schema, *after)
+		if err == nil {
+			_, err = io.WriteString(a.stdout, script)
+		}
+		return err
+	}
+	return command
+}
+
+func (a *app) dialect() (*database.Dialect, driver.Config, error) {
+	connection, err := a.flags.connection()
+	if err != nil {
+		return nil, driver.Config{}, err
+	}
+	dialect, err := dialectOf(connection.Driver)
+	return dialect, driver.Config{DSN: connection.Value, Schema: connection.Schema, Logger: a.log}, err
+}
+
+type schemaAction func(*database.Dialect, context.Context, driver.Config) (database.SchemaStatus, error)
+
+func (a *app) reportSchema(action schemaAction) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, _ []string) error {
+		dialect, config, err := a.dialect()
+		if err != nil {
+			return err
+		}
+		status, err := action(dialect, command.Context(), config)
+		if err != nil {
+			return err
+		}
+		table := display.NewTable(a.stdout)
+		table.Row("current", strconv.Itoa(status.Current))
+		table.Row("latest", strconv.Itoa(status.Latest))
+		table.Row("state", schemaState(status))
+		return table.Flush()
+	}
+}
+
+func schemaState(status database.SchemaStatus) string {
+	switch {
+	case status.OldestCode > status.Latest:
+		return "too new for this program; upgrade restante"
+	case status.Current > status.Latest:
+		return "newer than this program, which can still use it"
+	case status.Current < status.Latest:
+		return count(status.Latest-status.Current, "migration") + " pending; run: restante migrate up"
+	}
+	return "up to date"
+}

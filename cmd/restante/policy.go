@@ -1,0 +1,120 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/restante-mq/restante/cmd/restante/internal/display"
+	"github.com/restante-mq/restante/storage"
+)
+
+func (a *app) policyCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "policy QUEUE",
+		Short: "Show or set how a queue treats failure",
+		Long: `Show a queue's policy and subscriptions. Each flag changes one part of the policy,
+for every process, and leaves the rest as it is.`,
+		Example: `  restante policy orders
+  restante policy orders --max-attempts 3 --backoff 10s
+  restante policy ledger --strict --max-attempts unlimited`,
+	}
+	var given storage.Policy
+	flags := command.Flags()
+	flags.Var((*attemptLimit)(&given.MaxAttempts), "max-attempts", "hand a message out `N` times before it is a dead letter, or \"unlimited\"")
+	flags.DurationVar(&given.Backoff, "backoff", 0, "the wait after the first failure, which doubles with each attempt")
+	flags.DurationVar(&given.MaxBackoff, "max-backoff", 0, "where the doubling ends")
+	flags.BoolVar(&given.DeadLetterExpired, "dead-letter-expired", false, "keep expired messages as dead letters; undo with =false")
+	flags.BoolVar(&given.Strict, "strict", false, "hand out one message at a time, across all consumers; undo with =false")
+	command.RunE = a.onStore(func(ctx context.Context, store *storage.Store, args []string) error {
+		current, err := store.Policy(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		policy, err := amend(current, given, flags)
+		if err == nil && policy != current {
+			err = store.SetPolicy(ctx, args[0], policy)
+		}
+		if err != nil {
+			return err
+		}
+		return a.printPolicy(ctx, store, args[0], policy)
+	})
+	return command
+}
+
+// amend returns policy with the parts of given whose flags were used.
+func amend(policy, given storage.Policy, flags *pflag.FlagSet) (storage.Policy, error) {
+	if flags.Changed("max-attempts") {
+		policy.MaxAttempts = given.MaxAttempts
+	}
+	if flags.Changed("dead-letter-expired") {
+		policy.DeadLetterExpired = given.DeadLetterExpired
+	}
+	if flags.Changed("strict") {
+		policy.Strict = given.Strict
+	}
+	if flags.Changed("backoff") {
+		if given.Backoff <= 0 {
+			return policy, misuse("--backoff must be positive")
+		}
+		policy.Backoff, policy.MaxBackoff = given.Backoff, max(policy.MaxBackoff, given.Backoff)
+	}
+	if flags.Changed("max-backoff") {
+		if given.MaxBackoff < policy.Backoff {
+			return policy, misuse("--max-backoff %v is shorter than the first back-off, %v", given.MaxBackoff, policy.Backoff)
+		}
+		policy.MaxBackoff = given.MaxBackoff
+	}
+	return policy, nil
+}
+
+func (a *app) printPolicy(ctx context.Context, store *storage.Store, queue string, policy storage.Policy) error {
+	queues, err := store.Queues(ctx)
+	if err != nil {
+		return err
+	}
+	table := display.NewTable(a.stdout)
+	table.Row("max-attempts", (*attemptLimit)(&policy.MaxAttempts).String())
+	table.Row("backoff", policy.Backoff.String())
+	table.Row("max-backoff", policy.MaxBackoff.String())
+	table.Row("dead-letter-expired", strconv.FormatBool(policy.DeadLetterExpired))
+	table.Row("strict", strconv.FormatBool(policy.Strict))
+	if i := slices.IndexFunc(queues, func(q storage.Queue) bool { return q.Name == queue }); i >= 0 {
+		for _, pattern := range queues[i].Patterns {
+			table.Row("subscription", pattern)
+		}
+	}
+	return table.Flush()
+}
+
+// attemptLimit is a flag for a positive number or "unlimited".
+type attemptLimit int
+
+const unlimited = "unlimited"
+
+func (l *attemptLimit) Set(text string) error {
+	if text == unlimited {
+		*l = storage.Unlimited
+		return nil
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 {
+		return errors.New(`give a number from 1, or "unlimited"`)
+	}
+	*l = attemptLimit(n)
+	return nil
+}
+
+func (l *attemptLimit) String() string {
+	if *l == storage.Unlimited {
+		return unlimited
+	}
+	return strconv.Itoa(int(*l))
+}
+
+func (l *attemptLimit) Type() string { return "limit" }

@@ -1,0 +1,46 @@
+//go:build unix
+
+package main
+
+import (
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/restante-mq/restante/factory"
+	"github.com/restante-mq/restante/factory/builtin"
+	"github.com/restante-mq/restante/internal/testserver"
+)
+
+func TestEveryBuiltinFactoryHasAScheme(t *testing.T) {
+	var names []string
+	for _, e := range engines() {
+		names = append(names, e.factory)
+	}
+	require.ElementsMatch(t, builtin.NewRegistry(factory.Settings{}).Names(), names)
+}
+
+func TestOnDatabaseServers(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []testserver.Engine{testserver.Postgres, testserver.MariaDB} {
+		t.Run(string(kind), func(t *testing.T) {
+			s, dsn := newScratch(t), testserver.Shared(t, kind).NewDatabase(t)
+			on := func(line string) []string { return append(strings.Fields(line), "--identity=test", "--dsn="+dsn) }
+			require.Contains(t, s.runBinary("", on("migrate status")...), "pending")
+			require.Contains(t, s.runBinary("", on("migrate up")...), "up to date")
+			s.runBinary(numberedLines(2000), on("send q --lines")...)
+			requireSameText(t, numberedLines(2000), s.runBinary("", on("receive q")...))
+			s.runBinary("", on("verify")...)
+			require.Len(t, decodeLines[[]partitionJSON](s, s.runBinary("", on("partitions list --json")...))[0], 1)
+
+			stranger, err := url.Parse(dsn)
+			require.NoError(t, err)
+			stranger.User = url.UserPassword("stranger", "hunter2")
+			got := s.finish(s.command("stats", "--dsn", stranger.String()), "")
+			require.Equal(t, exitFailure, got.code)
+			require.NotContains(t, got.stderr, "hunter2")
+		})
+	}
+}

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/restante-mq/restante/cmd/restante/internal/display"
+	"github.com/restante-mq/restante/storage"
+)
+
+// counts is the number of messages in each state.
+type counts struct {
+	Ready   int `json:"ready"`
+	Leased  int `json:"leased"`
+	Delayed int `json:"delayed"`
+	Dead    int `json:"dead"`
+}
+
+func countsOf(queues ...storage.QueueStats) counts {
+	var c counts
+	for _, q := range queues {
+		c = counts{c.Ready + q.Ready, c.Leased + q.Leased, c.Delayed + q.Delayed, c.Dead + q.Dead}
+	}
+	return c
+}
+
+// after returns a table row that ends with the counts.
+func (c counts) after(cells ...string) []string {
+	return append(cells, strconv.Itoa(c.Ready), strconv.Itoa(c.Leased), strconv.Itoa(c.Delayed), strconv.Itoa(c.Dead))
+}
+
+type statsJSON struct {
+	Partition string      `json:"partition"`
+	Queues    []queueJSON `json:"queues"`
+}
+
+type queueJSON struct {
+	Name string `json:"name"`
+	counts
+}
+
+func (a *app) statsCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "stats",
+		Short: "Count each queue's messages",
+		Long: `Count each queue's messages. Ready ones can be received now, leased ones are held
+by a consumer, delayed ones wait for a delay or a back-off to end, and dead ones
+wait to be replayed or purged.`,
+		Example: `  restante stats
+  restante stats --json | jq '.queues[] | select(.dead > 0)'`,
+	}
+	asJSON := command.Flags().Bool("json", false, "print one JSON object")
+	command.RunE = a.onStore(func(ctx context.Context, store *storage.Store, _ []string) error {
+		queues, err := store.Stats(ctx)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			stats := statsJSON{Partition: store.Partition().String(), Queues: []queueJSON{}}
+			for _, queue := range queues {
+				stats.Queues = append(stats.Queues, queueJSON{queue.Name, countsOf(queue)})
+			}
+			return writeJSON(a.stdout, stats)
+		}
+		table := display.NewTable(a.stdout, "QUEUE", "READY", "LEASED", "DELAYED", "DEAD")
+		for _, queue := range queues {
+			table.Row(countsOf(queue).after(queue.Name)...)
+		}
+		return table.Flush()
+	})
+	return command
+}

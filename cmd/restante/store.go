@@ -1,0 +1,131 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/restante-mq/restante/factory"
+	"github.com/restante-mq/restante/factory/builtin"
+	"github.com/restante-mq/restante/storage"
+)
+
+const (
+	defaultDSN  = "sqlite:restante.db"
+	dsnVariable = "RESTANTE_DSN"
+)
+
+// storeFlags choose the store.
+type storeFlags struct {
+	dsn, config, broker, identity, schema nonEmpty
+	noMigrate                             bool
+	maxBody                               bodyLimit
+}
+
+func (f *storeFlags) addTo(flags *pflag.FlagSet) {
+	f.broker, f.maxBody = storage.DefaultBroker, storage.DefaultMaxBody
+	flags.Var(&f.dsn, "dsn", "the store's `URL`: "+schemeList()+" (default $"+dsnVariable+", else "+defaultDSN+")")
+	flags.Var(&f.config, "config", "a YAML or JSON `FILE` of connection settings, instead of --dsn")
+	flags.Var(&f.broker, "broker", "the broker's `NAME`, which is also that of its connection")
+	flags.Var(&f.identity, "identity", "the storage identity's `NAME` (default $"+string(storage.FromEnvironment)+", else the host name)")
+	flags.Var(&f.schema, "schema", "the `NAME` of the SQL schema that holds the tables, on a server")
+	flags.BoolVar(&f.noMigrate, "no-migrate", false, "fail on an old schema instead of upgrading it")
+	flags.Var(&f.maxBody, "max-body", "the largest body to accept: a `SIZE` of up to 64MiB")
+}
+
+// connection returns the chosen connection, whose driver is a builtin factory.
+func (f *storeFlags) connection() (factory.Connection, error) {
+	if f.config == "" {
+		dsn := cmp.Or(string(f.dsn), os.Getenv(dsnVariable), defaultDSN)
+		name, err := factoryOfDSN(dsn)
+		return factory.Connection{Name: string(f.broker), Driver: name, Value: dsn, Schema: string(f.schema)}, err
+	}
+	if f.dsn != "" {
+		return factory.Connection{}, misuse("--dsn and --config cannot be used together")
+	}
+	settings, err := factory.LoadSettings(string(f.config))
+	if err != nil {
+		return factory.Connection{}, err
+	}
+	connection, err := settings.Find(string(f.broker))
+	if err == nil {
+		connection, err = builtin.NewRegistry(settings).Connection(connection.Driver, connection.Name)
+	}
+	if err != nil {
+		return factory.Connection{}, fmt.Errorf("%s: %w", f.config, err)
+	}
+	connection.Schema = cmp.Or(string(f.schema), connection.Schema)
+	return connection, nil
+}
+
+func (a *app) options() storage.Options {
+	return storage.Options{
+		Identity:       storage.Identity{Name: string(a.flags.identity)},
+		SkipMigrations: a.flags.noMigrate,
+		MaxBody:        int(a.flags.maxBody),
+		Logger:         a.log,
+	}
+}
+
+func openStore(ctx context.Context, connection factory.Connection, options storage.Options) (*storage.Store, error) {
+	registry := builtin.NewRegistry(factory.Settings{Data: []factory.Connection{connection}})
+	return registry.OpenWith(ctx, connection.Driver, connection.Name, options)
+}
+
+// storeAction is the body of a command that works on the store.
+type storeAction func(ctx context.Context, store *storage.Store, args []string) error
+
+// onStore runs an action between opening the store and closing it.
+func (a *app) onStore(action storeAction) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		connection, err := a.flags.connection()
+		if err != nil {
+			return err
+		}
+		store, err := openStore(command.Context(), connection, a.options())
+		if err != nil {
+			return err
+		}
+		// The store checks names, patterns and durations, which all come from the command line.
+		if err = action(command.Context(), store, args); errors.Is(err, storage.ErrInvalid) {
+			err = usageError{err}
+		}
+		return errors.Join(err, store.Close())
+	}
+}
+
+// nonEmpty is a flag that refuses "", which is what an unset shell variable
+// gives. Falling back to the default would quietly choose another store or ID.
+type nonEmpty string
+
+func (s *nonEmpty) Set(text string) error {
+	if text == "" {
+		return errors.New("it is empty")
+	}
+	*s = nonEmpty(text)
+	return nil
+}
+
+func (s *nonEmpty) String() string { return string(*s) }
+func (s *nonEmpty) Type() string   { return "string" }
+
+// bodyLimit is a flag for a number of bytes, with or without a unit.
+type bodyLimit int
+
+func (l *bodyLimit) Set(text string) error {
+	size, err := humanize.ParseBytes(text)
+	if err != nil || size < 1 || size > storage.MaxBody {
+		return errors.New("give a size from 1 byte to 64MiB, such as 65536 or 16MiB")
+	}
+	*l = bodyLimit(size)
+	return nil
+}
+
+func (l *bodyLimit) String() string { return humanize.IBytes(uint64(max(*l, 0))) }
+func (l *bodyLimit) Type() string   { return "size" }

@@ -1,0 +1,46 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/restante-mq/restante/storage"
+)
+
+func (a *app) subscribeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "subscribe QUEUE PATTERN",
+		Short: "Make a queue keep what is published to matching topics",
+		Long: `Make a queue keep every message published from now on to a matching topic.
+
+In a pattern "." separates segments, "*" stands for one segment, and a final ">"
+for zero or more. Quote it, or the shell will act on * and >. A queue may have
+many patterns; "restante policy QUEUE" lists them.`,
+		Example: `  restante subscribe billing 'orders.*.paid'
+  restante subscribe audit '>'`,
+		RunE: a.onStore(func(ctx context.Context, store *storage.Store, args []string) error {
+			return store.Subscribe(ctx, args[0], args[1])
+		}),
+	}
+}
+
+func (a *app) unsubscribeCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "unsubscribe QUEUE",
+		Short:   "Remove a queue's subscriptions and delete its messages",
+		Long:    "Remove all of a queue's subscriptions and delete its messages. Its dead letters stay.",
+		Example: "  restante unsubscribe billing --yes",
+	}
+	confirm := a.askFirst(command)
+	command.RunE = a.onStore(func(ctx context.Context, store *storage.Store, args []string) error {
+		err := confirm.ask(ctx, fmt.Sprintf("Unsubscribe queue %q of %s, and delete its messages?", args[0], store.Partition()))
+		if err != nil {
+			return err
+		}
+		deleted, err := store.Unsubscribe(ctx, args[0])
+		return a.tellCount("Deleted", deleted, "message", err)
+	})
+	return command
+}

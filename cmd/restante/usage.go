@@ -1,0 +1,79 @@
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// usageError is a fault in the command line.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+func misuse(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// argumentsOfUseLine checks arguments against a line such as "send QUEUE [BODY]"
+// or "replay QUEUE [ID...]".
+func argumentsOfUseLine(command *cobra.Command, args []string) error {
+	names := strings.Fields(command.Use)[1:]
+	switch {
+	case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
+		return misuse("%s is missing: %s", names[len(args)], command.UseLine())
+	case len(args) > len(names) && !strings.HasSuffix(command.Use, "...]"):
+		return misuse("too many arguments: %s", command.UseLine())
+	}
+	return nil
+}
+
+func requireSubcommand(command *cobra.Command, args []string) error {
+	var names []string
+	for _, child := range command.Commands() {
+		if child.IsAvailableCommand() {
+			names = append(names, child.Name())
+		}
+	}
+	if len(args) == 0 {
+		return misuse("name a command: %s", strings.Join(names, ", "))
+	}
+	if near := command.SuggestionsFor(args[0]); len(near) > 0 {
+		return misuse("unknown command %q; did you mean %s?", args[0], strings.Join(near, " or "))
+	}
+	return misuse("unknown command %q; the commands are: %s", args[0], strings.Join(names, ", "))
+}
+
+func requireHelpTopic(help *cobra.Command, args []string) error {
+	topic, rest, err := help.Root().Find(args)
+	if err == nil && len(rest) > 0 && topic.HasSubCommands() {
+		return requireSubcommand(topic, rest)
+	}
+	return err
+}
+
+// refuseTogether lets at most one of the flags be given.
+func refuseTogether(command *cobra.Command, flags ...string) error {
+	var given []string
+	for _, flag := range flags {
+		if command.Flags().Changed(flag) {
+			given = append(given, "--"+flag)
+		}
+	}
+	if len(given) > 1 {
+		return misuse("%s cannot be used together", strings.Join(given, " and "))
+	}
+	return nil
+}
+
+// hidePasswords covers a DSN that was typed in the wrong place, and so is quoted
+// back as a file name, a flag or a command.
+func hidePasswords(text string) string {
+	text = regexp.MustCompile(`(://[^\s:/@]*:)\S+@`).ReplaceAllStringFunc(text, func(found string) string {
+		if user, secret, _ := strings.Cut(found[1:], ":"); secret != "password@" { // as in an example
+			return ":" + user + ":xxxxx@"
+		}
+		return found
+	})
+	return regexp.MustCompile(`(?i)\b((?:password|pwd)=)[^\s&;"]+`).ReplaceAllString(text, "${1}xxxxx")
+}
