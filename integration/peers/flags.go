@@ -1,0 +1,104 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/restante-mq/restante/internal/workload"
+)
+
+// config is the command line.
+type config struct {
+	measurements []measurement
+	// engines is nil unless the flag was given.
+	engines    []engine
+	workloads  []workload.Workload
+	contenders []contender
+
+	rounds       int
+	everyRound   bool
+	settings     workload.Settings
+	ownConsumers bool
+	connections  int
+	cpuProfile   string
+}
+
+// parseFlags reports its errors on stderr.
+func parseFlags(args []string, stderr io.Writer) (config, error) {
+	c := config{measurements: allMeasurements()[:1], workloads: workload.All(), contenders: allContenders()}
+	flags := flag.NewFlagSet("peers", flag.ContinueOnError)
+	flags.SetOutput(stderr)
+	choose(flags, "measure", "compare", &c.measurements, allMeasurements(), func(m measurement) string { return m.name })
+	choose(flags, "engines", "those that suit the measurement", &c.engines, allEngines(), func(e engine) string { return e.name })
+	choose(flags, "workloads", "all", &c.workloads, workload.All(), func(w workload.Workload) string { return w.Name })
+	choose(flags, "systems", "all", &c.contenders, allContenders(), func(c contender) string { return c.name })
+	positive(flags, "rounds", &c.rounds, 9, "rounds, whose median is printed")
+	flags.BoolVar(&c.everyRound, "every-round", false, "run every system in every round, even where no target needs it")
+	flags.DurationVar(&c.settings.Duration, "duration", workload.DefaultDuration, "the `time` of one run; a third of it for wake")
+	positive(flags, "producers", &c.settings.Producers, workload.DefaultProducers, "concurrent producers")
+	positive(flags, "handlers", &c.settings.Handlers, workload.DefaultHandlers, "concurrent handlers")
+	positive(flags, "drain", &c.settings.Backlog, workload.DefaultBacklog, "messages to drain")
+	flags.BoolVar(&c.ownConsumers, "own-consumers", false, "give each of Restante's handlers a Consume loop, instead of one shared Consumer")
+	positive(flags, "connections", &c.connections, 64, "connections in a peer's pool, on a server")
+	flags.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of the timed parts of Restante's runs to `file`")
+	if err := flags.Parse(args); err != nil {
+		return c, err
+	}
+	err := c.check(flags.Args())
+	if err != nil {
+		fmt.Fprintln(stderr, "peers:", err)
+	}
+	return c, err
+}
+
+func (c config) check(arguments []string) error {
+	switch {
+	case len(arguments) > 0:
+		return fmt.Errorf("%q is not a flag; see -h", arguments[0])
+	case c.settings.Duration < time.Millisecond:
+		return errors.New("-duration must be a millisecond or more")
+	}
+	return nil
+}
+
+func (c config) enginesOf(m measurement) []engine {
+	if c.engines != nil {
+		return c.engines
+	}
+	return slices.DeleteFunc(allEngines(), func(e engine) bool { return m.engines != nil && !slices.Contains(m.engines, e.name) })
+}
+
+// choose adds a flag that picks from all by a list of names.
+func choose[T any](flags *flag.FlagSet, name, byDefault string, chosen *[]T, all []T, nameOf func(T) string) {
+	var known []string
+	for _, item := range all {
+		known = append(known, nameOf(item))
+	}
+	list := strings.Join(slices.Compact(known), ",")
+	flags.Func(name, fmt.Sprintf("a `list` from %s (default %s)", list, byDefault), func(text string) error {
+		names := strings.Split(text, ",")
+		for _, name := range names {
+			if !slices.Contains(strings.Split(list, ","), name) {
+				return fmt.Errorf("%q is not one of %s", name, list)
+			}
+		}
+		*chosen = slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !slices.Contains(names, nameOf(item)) })
+		return nil
+	})
+}
+
+func positive(flags *flag.FlagSet, name string, value *int, byDefault int, what string) {
+	*value = byDefault
+	flags.Func(name, fmt.Sprintf("the `number` of %s (default %d)", what, byDefault), func(text string) (err error) {
+		if *value, err = strconv.Atoi(text); err != nil || *value < 1 {
+			return errors.New("give a whole number above 0")
+		}
+		return nil
+	})
+}
