@@ -33,12 +33,12 @@ func (db *database) abandon(err error) error {
 	return errors.Join(fmt.Errorf("%s (%v): %w", db.spec.Name, db.pool, err), db.pool.Close())
 }
 
-// read runs commands outside a transaction.
+// read runs commands outside a transaction. Where reads take locks, one may lose a deadlock.
 func (db *database) read(ctx context.Context, commands ...mappings.Command) error {
 	statements := db.render(db.book.Render(nil, &mappings.Tune{}), commands...)
 	for try := 0; ; try++ {
 		err := db.once(ctx, engine.ForReading, statements)
-		if try == reconnects || ctx.Err() != nil || !isDeadConnection(err) {
+		if try == reconnects || ctx.Err() != nil || !isDeadConnection(err) && !hasFault(err, engine.Raced) {
 			return err
 		}
 		for _, command := range commands {

@@ -2,6 +2,7 @@ package database
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -40,7 +41,7 @@ func (o outbox) Apply(ctx context.Context, d driver.Driver, group driver.Group, 
 		return driver.Result{}, err
 	}
 	for try := 1; ; try++ {
-		tx := &transaction{sqlDriver: sqlDriver, sender: o.sender, callers: true}
+		tx := &transaction{sqlDriver: sqlDriver, sender: o.sender, callers: true, savepoint: rand.Text()}
 		result, err := tx.applyInCallers(ctx, batch)
 		if err == nil {
 			return result, nil

@@ -24,7 +24,8 @@ type transaction struct {
 	*sqlDriver
 	sender engine.Sender
 	// callers says that it is a savepoint in a caller's transaction.
-	callers bool
+	callers   bool
+	savepoint string
 	// neverWaits says that it only inserts rows whose keys nobody else can have.
 	neverWaits bool
 
@@ -54,7 +55,7 @@ func (tx *transaction) begin() []mappings.Command {
 		return nil
 	}
 	if tx.begun = true; tx.callers {
-		return []mappings.Command{&mappings.Savepoint{}}
+		return []mappings.Command{&mappings.Savepoint{Name: tx.savepoint}}
 	}
 	return []mappings.Command{&mappings.Begin{}, &mappings.Tune{}}
 }
@@ -85,7 +86,7 @@ func (tx *transaction) rollback(ctx context.Context) bool {
 	}
 	var undo mappings.Command = &mappings.Rollback{}
 	if tx.callers {
-		undo = &mappings.RollbackToSavepoint{}
+		undo = &mappings.RollbackToSavepoint{Name: tx.savepoint}
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rollbackTimeout)
 	defer cancel()

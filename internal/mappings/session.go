@@ -12,14 +12,21 @@ type Commit struct{ Exec }
 // Rollback undoes a transaction.
 type Rollback struct{ Exec }
 
-// Savepoint starts a part of a caller's transaction.
-type Savepoint struct{ Exec }
+// Savepoint starts a part of a caller's transaction. Its name is unique, for
+// the engines that cannot release one.
+type Savepoint struct {
+	Exec
+	Name string `db:"name"`
+}
 
 // ReleaseSavepoint keeps that part.
 type ReleaseSavepoint struct{ Exec }
 
 // RollbackToSavepoint undoes that part.
-type RollbackToSavepoint struct{ Exec }
+type RollbackToSavepoint struct {
+	Exec
+	Name string `db:"name"`
+}
 
 // Clock is the database's time.
 type Clock struct {

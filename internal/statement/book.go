@@ -27,6 +27,11 @@ type Syntax struct {
 	Quotes string
 	// MaxRows and MaxArgs bound a statement that repeats a text in brackets.
 	MaxRows, MaxArgs int
+	// Padded fills a list with rows of NULL up to a power of two, for an engine
+	// that caches a plan for each text.
+	Padded bool
+	// Bind, unless nil, puts a rendered statement in the form that the engine is sent.
+	Bind func(Statement) Statement
 }
 
 // Book holds a dialect's compiled scripts.

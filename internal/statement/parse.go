@@ -57,7 +57,7 @@ func (p parser) parse(script string, command reflect.Type) ([]template, error) {
 }
 
 func (p parser) parseStatement(text string, command reflect.Type) (template, error) {
-	t := template{query: strings.HasPrefix(text, "SELECT") || strings.HasPrefix(text, "WITH RECURSIVE")}
+	t := template{query: mayGiveRows(text)}
 	before, rest, repeats := strings.Cut(text, "[[")
 	repeated, after, closed := strings.Cut(rest, "]]")
 	if repeats != closed || strings.Contains(rest, "[[") {
@@ -82,6 +82,12 @@ func (p parser) parseStatement(text string, command reflect.Type) (template, err
 		return t, errors.New("brackets name no list")
 	}
 	return t, nil
+}
+
+// mayGiveRows includes T-SQL's blocks and OUTPUT clauses.
+func mayGiveRows(text string) bool {
+	return strings.HasPrefix(text, "SELECT") || strings.HasPrefix(text, "WITH RECURSIVE") ||
+		strings.HasPrefix(text, "DECLARE") || strings.Contains(text, "\nOUTPUT ")
 }
 
 func (p parser) parseParts(text string, command reflect.Type) ([]part, error) {

@@ -1,6 +1,8 @@
 package statement
 
 import (
+	"database/sql"
+	"math/bits"
 	"reflect"
 	"strconv"
 	"strings"
@@ -12,7 +14,7 @@ import (
 // Statement is ready to send.
 type Statement struct {
 	SQL string
-	// Args are of the types int64, string and []byte, never nil, or lists of them.
+	// Args are of the types int64, string and []byte, never nil but as padding, or lists of them.
 	Args []any
 	// Size is about how many bytes it takes.
 	Size int
@@ -34,7 +36,11 @@ func (b *Book) Render(statements []Statement, command mappings.Command) []Statem
 		}
 		step := min(b.syntax.MaxRows, (b.syntax.MaxArgs-t.fixedArgs)/t.rowArgs)
 		for from, rows := 0, value.Elem().FieldByIndex(t.list).Len(); from < rows; from += step {
-			statements = append(statements, b.render(t, command, value.Elem(), from, min(from+step, rows)))
+			n := rows - from
+			if b.syntax.Padded {
+				n = 1 << bits.Len(uint(n-1))
+			}
+			statements = append(statements, b.render(t, command, value.Elem(), from, from+min(n, step)))
 		}
 	}
 	return statements
@@ -50,7 +56,11 @@ func (b *Book) render(t *template, command mappings.Command, fields reflect.Valu
 		r.write(t.repeated, row)
 	}
 	r.write(t.after, -1)
-	return Statement{SQL: r.sql.String(), Args: r.args, Size: r.sql.Len() + r.size, Query: t.query, Command: command}
+	s := Statement{SQL: r.sql.String(), Args: r.args, Size: r.sql.Len() + r.size, Query: t.query, Command: command}
+	if b.syntax.Bind != nil {
+		return b.syntax.Bind(s)
+	}
+	return s
 }
 
 type renderer struct {
@@ -106,6 +116,8 @@ func (r *renderer) argument(p *part, row int) any {
 	switch {
 	case !p.list:
 		return r.scalar(field)
+	case row >= field.Len():
+		return p.null(field)
 	case row >= 0:
 		return r.scalar(p.element(field, row))
 	default:
@@ -118,6 +130,22 @@ func (p *part) element(list reflect.Value, row int) reflect.Value {
 		return list.Index(row)
 	}
 	return list.Index(row).FieldByIndex(p.column)
+}
+
+func (p *part) holdsBytes(list reflect.Value) bool {
+	kind := list.Type().Elem()
+	if p.column != nil {
+		kind = kind.FieldByIndex(p.column).Type
+	}
+	return kind.Kind() == reflect.Slice
+}
+
+// null has the type of the list's values.
+func (p *part) null(list reflect.Value) any {
+	if p.holdsBytes(list) {
+		return []byte(nil)
+	}
+	return sql.NullInt64{}
 }
 
 func (r *renderer) scalar(v reflect.Value) any {
@@ -133,11 +161,7 @@ func (r *renderer) scalar(v reflect.Value) any {
 }
 
 func (r *renderer) array(p *part, list reflect.Value) any {
-	kind := list.Type().Elem()
-	if p.column != nil {
-		kind = kind.FieldByIndex(p.column).Type
-	}
-	if kind.Kind() == reflect.Slice {
+	if p.holdsBytes(list) {
 		return collect(p, list, r.bytes)
 	}
 	return collect(p, list, r.integer)

@@ -1,1 +1,1 @@
-UPDATE restante_deliveries {by_key_to_write} SET note = :note WHERE id {in :keys};
+UPDATE restante_deliveries {by_key_to_write} SET note = :note {seeking restante_deliveries} WHERE id {in :keys};

@@ -1,3 +1,3 @@
 UPDATE restante_deliveries {by_key_to_write}
 SET lane = 3, place = seq, token = 0, expires = 0, reason = :reason
-WHERE id {in :keys};
+{seeking restante_deliveries} WHERE id {in :keys};

@@ -1,4 +1,4 @@
 SELECT {partition_columns}
 FROM restante_partitions p
-JOIN restante_fences f ON f.partition_id = p.id
+{then_join} restante_fences f ON f.partition_id = p.id
 WHERE p.broker = :broker AND p.identifier = :identifier;

@@ -1,1 +1,1 @@
-UPDATE restante_deliveries {by_key_to_write} SET lane = 0, place = {ready_place} WHERE id {in :keys};
+UPDATE restante_deliveries {by_key_to_write} SET lane = 0, place = {ready_place} {seeking restante_deliveries} WHERE id {in :keys};

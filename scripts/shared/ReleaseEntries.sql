@@ -1,3 +1,3 @@
 UPDATE restante_deliveries {by_key_to_write}
 SET lane = 0, place = {ready_place}, token = 0, attempts = attempts - 1
-WHERE id {in :keys};
+{seeking restante_deliveries} WHERE id {in :keys};

@@ -1,3 +1,3 @@
 UPDATE restante_deliveries {by_key_to_write}
 SET lane = 0, place = {ready_place}, attempts = 0, reason = {no_bytes}
-WHERE id {in :keys};
+{seeking restante_deliveries} WHERE id {in :keys};
