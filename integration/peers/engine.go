@@ -17,6 +17,8 @@ type engine struct {
 	start  func(ctx context.Context) (host, error)
 	// sizes returns the space that a database takes, by table or file.
 	sizes func(ctx context.Context, dsn string) (map[string]int64, error)
+	// holdSnapshot, unless nil, begins a transaction that goes on seeing the present rows.
+	holdSnapshot func(ctx context.Context, db *sql.DB) (*sql.Tx, error)
 	// sql is nil unless the engine speaks it.
 	sql     *sqlDialect
 	targets []target

@@ -21,24 +21,32 @@ type config struct {
 	workloads  []workload.Workload
 	contenders []contender
 
-	rounds       int
+	// chosenRounds is 0 unless the flag was given.
+	chosenRounds int
 	everyRound   bool
 	settings     workload.Settings
 	ownConsumers bool
 	connections  int
 	cpuProfile   string
+
+	backlogs      []backlog
+	pile          int
+	subscriptions int
+	minutes       int
+	minute        time.Duration
+	snapshot      span
 }
 
 // parseFlags reports its errors on stderr.
 func parseFlags(args []string, stderr io.Writer) (config, error) {
-	c := config{measurements: allMeasurements()[:1], workloads: workload.All(), contenders: allContenders()}
+	c := config{measurements: allMeasurements()[:1], workloads: workload.All(), contenders: allContenders(), backlogs: allBacklogs()}
 	flags := flag.NewFlagSet("peers", flag.ContinueOnError)
 	flags.SetOutput(stderr)
 	choose(flags, "measure", "compare", &c.measurements, allMeasurements(), func(m measurement) string { return m.name })
 	choose(flags, "engines", "those that suit the measurement", &c.engines, allEngines(), func(e engine) string { return e.name })
 	choose(flags, "workloads", "all", &c.workloads, workload.All(), func(w workload.Workload) string { return w.Name })
 	choose(flags, "systems", "all", &c.contenders, allContenders(), func(c contender) string { return c.name })
-	positive(flags, "rounds", &c.rounds, 9, "rounds, whose median is printed")
+	flags.Func("rounds", "the `number` of rounds (default 9 for compare, 3 for backlog and fanout)", setPositive(&c.chosenRounds))
 	flags.BoolVar(&c.everyRound, "every-round", false, "run every system in every round, even where no target needs it")
 	flags.DurationVar(&c.settings.Duration, "duration", workload.DefaultDuration, "the `time` of one run; a third of it for wake")
 	positive(flags, "producers", &c.settings.Producers, workload.DefaultProducers, "concurrent producers")
@@ -47,6 +55,12 @@ func parseFlags(args []string, stderr io.Writer) (config, error) {
 	flags.BoolVar(&c.ownConsumers, "own-consumers", false, "give each of Restante's handlers a Consume loop, instead of one shared Consumer")
 	positive(flags, "connections", &c.connections, 64, "connections in a peer's pool, on a server")
 	flags.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of the timed parts of Restante's runs to `file`")
+	choose(flags, "backlogs", "all", &c.backlogs, allBacklogs(), func(b backlog) string { return b.name })
+	positive(flags, "pile", &c.pile, 1_000_000, "messages in a large backlog; a small one, and a fill in space, has a tenth")
+	positive(flags, "subscriptions", &c.subscriptions, 10_000, "subscriptions that do not match, in fanout")
+	positive(flags, "minutes", &c.minutes, 10, "minutes of soak")
+	flags.DurationVar(&c.minute, "minute", time.Minute, "the `time` that a minute of soak lasts")
+	flags.Func("snapshot", "hold an old PostgreSQL snapshot through these `minutes` of soak, such as 3-6", c.snapshot.set)
 	if err := flags.Parse(args); err != nil {
 		return c, err
 	}
@@ -61,8 +75,12 @@ func (c config) check(arguments []string) error {
 	switch {
 	case len(arguments) > 0:
 		return fmt.Errorf("%q is not a flag; see -h", arguments[0])
-	case c.settings.Duration < time.Millisecond:
-		return errors.New("-duration must be a millisecond or more")
+	case min(c.settings.Duration, c.minute) < time.Millisecond:
+		return errors.New("-duration and -minute must be a millisecond or more")
+	case c.pile < 100:
+		return errors.New("-pile must be 100 or more")
+	case c.snapshot.last > c.minutes:
+		return errors.New("-snapshot goes past the last of the -minutes")
 	}
 	return nil
 }
@@ -95,10 +113,14 @@ func choose[T any](flags *flag.FlagSet, name, byDefault string, chosen *[]T, all
 
 func positive(flags *flag.FlagSet, name string, value *int, byDefault int, what string) {
 	*value = byDefault
-	flags.Func(name, fmt.Sprintf("the `number` of %s (default %d)", what, byDefault), func(text string) (err error) {
+	flags.Func(name, fmt.Sprintf("the `number` of %s (default %d)", what, byDefault), setPositive(value))
+}
+
+func setPositive(value *int) func(string) error {
+	return func(text string) (err error) {
 		if *value, err = strconv.Atoi(text); err != nil || *value < 1 {
 			return errors.New("give a whole number above 0")
 		}
 		return nil
-	})
+	}
 }

@@ -50,6 +50,8 @@ func times(ratio float64) string { return fmt.Sprintf("%.2fx", ratio) }
 
 func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
+func megabytes(bytes int64) float64 { return float64(bytes) / 1e6 }
+
 func describe(r workload.Result) string {
 	return fmt.Sprintf("%8s/s  p50 %s ms  p99 %s ms", number(r.Rate()), number(milliseconds(r.P50)), number(milliseconds(r.P99)))
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -11,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"syscall"
 )
 
@@ -23,6 +25,9 @@ func main() {
 
 // run is the whole program, and returns its exit code.
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	if slices.Equal(args, []string{probeArgument}) {
+		return exitCode(serveProbe(ctx, os.Stdin, stdout), stderr)
+	}
 	c, err := parseFlags(args, stderr)
 	switch {
 	case errors.Is(err, flag.ErrHelp):
@@ -31,7 +36,11 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return 2
 	}
 	b := &bench{config: c, stdout: stdout, stderr: stderr, profiler: profiler{path: c.cpuProfile}}
-	if err := errors.Join(b.measureAll(ctx), b.profiler.write()); err != nil {
+	return exitCode(errors.Join(b.measureAll(ctx), b.profiler.write()), stderr)
+}
+
+func exitCode(err error, stderr io.Writer) int {
+	if err != nil {
 		fmt.Fprintln(stderr, "peers:", err)
 		return 1
 	}
@@ -43,6 +52,8 @@ type bench struct {
 	config
 	stdout, stderr io.Writer
 	profiler       profiler
+	// rounds is for the measurement in progress.
+	rounds int
 }
 
 // measurement prints its tables for one engine.
@@ -50,7 +61,9 @@ type measurement struct {
 	name string
 	// engines are where it runs unless the flags say. Nil means on all.
 	engines []string
-	run     func(b *bench, ctx context.Context, s site) error
+	// rounds is its default number of them.
+	rounds int
+	run    func(b *bench, ctx context.Context, s site) error
 }
 
 func (b *bench) measureAll(ctx context.Context) error {
@@ -59,6 +72,7 @@ func (b *bench) measureAll(ctx context.Context) error {
 		b.print("\n**The temporary folder is in memory, so nothing here was durable. Set TMPDIR to a folder on a disk.**\n")
 	}
 	for _, m := range b.measurements {
+		b.rounds = cmp.Or(b.chosenRounds, m.rounds)
 		for _, e := range b.enginesOf(m) {
 			if err := b.measure(ctx, m, e); err != nil {
 				return fmt.Errorf("%s on %s: %w", m.name, e.name, err)

@@ -14,6 +14,13 @@ import (
 	"github.com/restante-mq/restante/internal/workload"
 )
 
+func TestMain(m *testing.M) {
+	if len(os.Args) == 2 && os.Args[1] == probeArgument {
+		main()
+	}
+	m.Run()
+}
+
 // peers runs the command on a small scale, and returns its tables.
 func peers(t *testing.T, args string, more ...string) string {
 	t.Helper()
@@ -31,7 +38,7 @@ func TestEverySystemRunsOnEachEngine(t *testing.T) {
 	for _, e := range allEngines() {
 		t.Run(e.name, func(t *testing.T) {
 			t.Parallel()
-			// Drain and wake wait for their messages, so a slow machine cannot fail them.
+			// These wait for their messages, so a slow machine cannot fail them.
 			tables := peers(t, "-workloads many,many-queues,wake -duration 50ms -engines "+e.name) +
 				peers(t, "-workloads drain -duration 1m -engines "+e.name)
 			for _, c := range allContenders() {
@@ -51,7 +58,7 @@ func TestCPUProfile(t *testing.T) {
 }
 
 func TestWrongUsage(t *testing.T) {
-	for _, args := range []string{"-engines oracle", "-systems restante,", "-rounds 0", "-duration 0", "compare"} {
+	for _, args := range []string{"-engines oracle", "-systems restante,", "-rounds 0", "-duration 0", "-pile 5", "-snapshot 3", "-snapshot 4-11", "compare"} {
 		var stdout, stderr strings.Builder
 		assert.Equal(t, 2, run(t.Context(), strings.Fields(args), &stdout, &stderr), args)
 		assert.Empty(t, stdout.String())
@@ -91,4 +98,26 @@ func TestATargetIsJudgedAgainstAPeersBetterConfiguration(t *testing.T) {
 		assert.Equal(t, w.Paced, c.needs(queue))
 		assert.Equal(t, !w.Paced, c.needs(offsets))
 	}
+}
+
+func TestBacklogs(t *testing.T) {
+	tables := peers(t, "-measure backlog -engines sqlite -pile 1000 -rounds 2 -duration 1m")
+	for _, row := range []string{"100 pending", "1,000 pending", "1,000 delayed", "1,000 expired", "1,000 dead"} {
+		assert.Contains(t, tables, "| "+row)
+	}
+}
+
+func TestFanOut(t *testing.T) {
+	tables := peers(t, "-measure fanout -engines sqlite -subscriptions 20 -duration 20ms")
+	assert.Contains(t, tables, "| 64 KiB to 10 subscriptions")
+	assert.Contains(t, tables, "| 1 KiB past 20 that do not match")
+}
+
+func TestSoakWithAnOldSnapshot(t *testing.T) {
+	tables := peers(t, "-measure soak -minutes 3 -minute 100ms -snapshot 2-2")
+	assert.Regexp(t, `(?s)restante_\w+.*\| 1 .*\| 2, old snapshot .*\| 3 `, tables)
+}
+
+func TestSpace(t *testing.T) {
+	assert.Regexp(t, `(?s)WAL.*\| fill .*\| drain .*\| refill `, peers(t, "-measure space -pile 1000"))
 }

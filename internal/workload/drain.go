@@ -32,7 +32,7 @@ func Fill(ctx context.Context, system System, settings Settings) error {
 
 // DrainFilled consumes [Queue] until the settings' Backlog has been acknowledged
 // or their Duration has passed. The time runs from the consumer's start to the
-// last acknowledgement, so a system that makes them in batches loses nothing.
+// last acknowledgement, and leaves out the wait for a batch that came too late.
 func DrainFilled(ctx context.Context, system System, settings Settings) (Result, error) {
 	settings = settings.withDefaults()
 	defer settings.Profile()()

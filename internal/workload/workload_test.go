@@ -101,8 +101,8 @@ func TestPercentilesAreWithinOnePercent(t *testing.T) {
 	for _, unit := range []time.Duration{time.Nanosecond, time.Microsecond, time.Hour} {
 		m := newMeter()
 		assert.Zero(t, m.percentile(0.5))
-		for i := range time.Duration(1000) {
-			m.note((i + 1) * unit)
+		for i := range 1000 {
+			m.note(time.Duration(i+1) * unit)
 		}
 		assert.InEpsilon(t, 500*unit, m.percentile(0.5), 0.01)
 		assert.InEpsilon(t, 990*unit, m.percentile(0.99), 0.01)
