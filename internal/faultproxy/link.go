@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"sync"
-	"sync/atomic"
 )
 
 const bufferSize = 64 << 10
@@ -17,8 +16,8 @@ type link struct {
 	// open ends when the link is cut.
 	open   context.Context
 	cancel context.CancelFunc
-	// awaiting is the trap that the server's next bytes will spring.
-	awaiting atomic.Pointer[trap]
+	// awaiting is the trap that the server's next bytes will spring. The proxy's mutex guards it.
+	awaiting *trap
 }
 
 func newLink(client *net.TCPConn) *link {

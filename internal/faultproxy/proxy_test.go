@@ -140,3 +140,30 @@ func TestDisarm(t *testing.T) {
 	p.Disarm()
 	assert.NoError(t, exchange(dial(t, p), "one"))
 }
+
+func TestAStallAtMatchingBytesDeliversThemOnResume(t *testing.T) {
+	for name, arm := range map[string]func(*faultproxy.Proxy, faultproxy.Match) <-chan struct{}{
+		"before": (*faultproxy.Proxy).StallBefore, "after": (*faultproxy.Proxy).StallAfter,
+	} {
+		t.Run(name, func(t *testing.T) {
+			p, _ := startEcho(t)
+			conn := dial(t, p)
+			sprung := arm(p, faultproxy.Contains("commit"))
+			require.NoError(t, exchange(conn, "begin"))
+			_, err := io.WriteString(conn, "commit")
+			require.NoError(t, err)
+			<-sprung
+
+			answer := make([]byte, len("commit"))
+			require.NoError(t, conn.SetReadDeadline(time.Now().Add(20*time.Millisecond)))
+			_, err = conn.Read(answer)
+			require.ErrorIs(t, err, os.ErrDeadlineExceeded)
+
+			p.Resume()
+			require.NoError(t, conn.SetReadDeadline(time.Now().Add(patience)))
+			_, err = io.ReadFull(conn, answer)
+			require.NoError(t, err)
+			assert.NoError(t, exchange(conn, "commit"), "it springs once")
+		})
+	}
+}

@@ -3,17 +3,13 @@
 package smalldisk
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
-	"syscall"
 	"testing"
 )
 
 // MaxSize is the largest disk, in bytes. A disk's contents take up memory.
 const MaxSize = 1 << 30
-
-const ballastName = ".ballast"
 
 // Disk is a mounted tmpfs. Its methods fail the test on an error.
 type Disk struct {
@@ -28,10 +24,9 @@ type Disk struct {
 func Mount(t testing.TB, size int64) *Disk {
 	t.Helper()
 	d := &Disk{t: t, folder: t.TempDir(), size: size}
-	d.checkSize(size)
+	d.check("size", checkSize(size))
 	err := mount(d.folder, size)
-	refused := errors.Is(err, os.ErrPermission) || errors.Is(err, errors.ErrUnsupported)
-	if refused && os.Getenv("CI") != "true" {
+	if NotPermitted(err) && os.Getenv("CI") != "true" {
 		t.Skipf("a small disk needs Linux and the right to mount a tmpfs (run as root): %v", err)
 	}
 	d.check("mount", err)
@@ -48,7 +43,7 @@ func (d *Disk) Path(name string) string { return filepath.Join(d.folder, name) }
 // Resize changes the size, which may not be less than what is stored.
 func (d *Disk) Resize(size int64) {
 	d.t.Helper()
-	d.checkSize(size)
+	d.check("size", checkSize(size))
 	d.check("resize", remount(d.folder, size, d.readOnly))
 	d.size = size
 }
@@ -64,32 +59,13 @@ func (d *Disk) SetReadOnly(readOnly bool) {
 // Fill takes up all the free space, until [Disk.Free].
 func (d *Disk) Fill() {
 	d.t.Helper()
-	ballast, err := os.OpenFile(d.Path(ballastName), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	d.check("fill", err)
-	defer ballast.Close()
-	// The bound protects the disk beneath, should ours have been unmounted.
-	block := make([]byte, 64<<10)
-	for written := int64(0); written <= d.size; written += int64(len(block)) {
-		if _, err = ballast.Write(block); errors.Is(err, syscall.ENOSPC) {
-			return
-		}
-		d.check("fill", err)
-	}
-	d.check("fill", errors.New("it holds more than its size"))
+	d.check("fill", fill(d.folder, d.size))
 }
 
 // Free gives back the space that [Disk.Fill] took.
 func (d *Disk) Free() {
 	d.t.Helper()
-	d.check("free", os.RemoveAll(d.Path(ballastName)))
-}
-
-// checkSize refuses zero, which tmpfs takes for no limit.
-func (d *Disk) checkSize(size int64) {
-	d.t.Helper()
-	if size < 1 || size > MaxSize {
-		d.t.Fatalf("a small disk holds 1 to %d bytes, not %d", MaxSize, size)
-	}
+	d.check("free", free(d.folder))
 }
 
 func (d *Disk) check(action string, err error) {

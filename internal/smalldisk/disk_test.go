@@ -51,3 +51,18 @@ func TestCleanupUnmountsADiskInUse(t *testing.T) {
 	})
 	assert.NoDirExists(t, folder)
 }
+
+func TestAVolumeFillsAndLeavesNothingBehind(t *testing.T) {
+	volume, err := smalldisk.NewVolume(size)
+	if smalldisk.NotPermitted(err) && os.Getenv("CI") != "true" {
+		t.Skip(err)
+	}
+	require.NoError(t, err)
+	file := volume.Dir() + "/file"
+	assert.NoError(t, volume.Fill())
+	assert.ErrorIs(t, os.WriteFile(file, []byte{1}, 0o600), syscall.ENOSPC)
+	assert.NoError(t, volume.Free())
+	assert.NoError(t, os.WriteFile(file, []byte{1}, 0o600))
+	require.NoError(t, volume.Close())
+	assert.NoDirExists(t, volume.Dir())
+}

@@ -1,6 +1,7 @@
 package smalldisk
 
 import (
+	"os/exec"
 	"strconv"
 	"syscall"
 )
@@ -23,3 +24,6 @@ func remount(folder string, size int64, readOnly bool) error {
 func unmount(folder string) error { return syscall.Unmount(folder, syscall.MNT_DETACH) }
 
 func sizeOption(size int64) string { return "size=" + strconv.FormatInt(size, 10) }
+
+// detach keeps the terminal's Ctrl-C from cmd.
+func detach(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} }

@@ -2,8 +2,12 @@
 
 package smalldisk
 
-import "errors"
+import (
+	"errors"
+	"os/exec"
+)
 
 func mount(string, int64) error         { return errors.ErrUnsupported }
 func remount(string, int64, bool) error { return errors.ErrUnsupported }
 func unmount(string) error              { return errors.ErrUnsupported }
+func detach(*exec.Cmd)                  {}

@@ -34,7 +34,7 @@ func launchPgBouncer(ctx context.Context, target string) (*daemon, error) {
 	if len(found) == 0 {
 		return nil, fmt.Errorf("pgbouncer is %w: install it (apt-get install pgbouncer)", ErrUnavailable)
 	}
-	w, err := newWorkspace("pgbouncer", true)
+	w, err := newWorkspace("", "pgbouncer", true)
 	if err != nil {
 		return nil, err
 	}

@@ -33,7 +33,7 @@ func Launch(ctx context.Context, engine Engine, opts ...Option) (*Server, error)
 	if err != nil {
 		return nil, err
 	}
-	w, err := newWorkspace(string(engine), engine == Postgres)
+	w, err := newWorkspace(o.parent, string(engine), engine == Postgres)
 	if err != nil {
 		return nil, err
 	}

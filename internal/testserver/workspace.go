@@ -27,12 +27,12 @@ type workspace struct {
 }
 
 // newWorkspace makes a folder that does not outlive this process.
-func newWorkspace(name string, refusesRoot bool) (*workspace, error) {
+func newWorkspace(parent, name string, refusesRoot bool) (*workspace, error) {
 	if err := checkPlatform(); err != nil {
 		return nil, err
 	}
 	// The name is short because a socket's path is limited to about 100 bytes.
-	folder, err := os.MkdirTemp("", "restante-"+name+"-")
+	folder, err := os.MkdirTemp(parent, "restante-"+name+"-")
 	if err != nil {
 		return nil, err
 	}
