@@ -106,6 +106,9 @@ func (b *bench) runOnce(ctx context.Context, site site, s *series) (result workl
 	if s.workload.Paced {
 		settings.Duration /= 3
 	}
+	if s.contender.lateAcks && s.workload.Name == workload.Drain.Name {
+		settings.Duration *= 4
+	}
 	if s.contender.name == restanteName {
 		settings.Profile = b.profiler.start
 	}

@@ -19,6 +19,9 @@ type contender struct {
 	// workloads are those it can run. Nil means all.
 	workloads []string
 	open      func(ctx context.Context, e engine, dsn string, c config) (system, error)
+	// lateAcks says that acknowledgements trail far behind the handlers. A drain
+	// cut short would leave their work uncounted, so it gets four times as long.
+	lateAcks bool
 	// run, unless nil, replaces the workload's own Run.
 	run func(ctx context.Context, s workload.System, settings workload.Settings) (workload.Result, error)
 }

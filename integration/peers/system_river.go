@@ -23,7 +23,7 @@ const (
 )
 
 func riverContender() contender {
-	return contender{name: "river", title: "River", engines: []string{"postgres"}, open: openRiver}
+	return contender{name: "river", title: "River", engines: []string{"postgres"}, open: openRiver, lateAcks: true}
 }
 
 // riverJob is stored as JSON, the only form that River has, so the body is in base64.
