@@ -1,6 +1,7 @@
 package database
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -14,13 +15,13 @@ type claim struct {
 	queue queueRef
 
 	holders mappings.ListHolders
-	dueKeys mappings.FindDue
 	ready   mappings.TakeReady
 	state   mappings.ReadQueue
+	dueKeys mappings.FindDue
 	due     mappings.TakeEntries
 
 	plan     driver.Plan
-	contents mappings.ReadContents
+	messages mappings.ReadMessages
 }
 
 // claim looks at the queues, and queues the leases. The grants are complete
@@ -41,31 +42,24 @@ func (tx *transaction) claim(ctx context.Context, requests []driver.Claim) ([]*c
 	}
 	// Strict queues are locked in one order by all.
 	slices.SortFunc(looking, func(a, b *claim) int { return int(a.queue.key - b.queue.key) })
-	for _, c := range looking {
-		c.look(tx)
-	}
-	if err := tx.run(ctx); err != nil {
-		return nil, err
-	}
-	for _, c := range looking {
-		if len(c.dueKeys.Rows) > 0 {
-			c.due.Keys = each(c.dueKeys.Rows, func(row mappings.Key) int64 { return row.ID })
-			tx.add(&c.due)
+	// A step that has queued nothing takes no round trip.
+	for _, step := range []func(*claim, *transaction){(*claim).look, (*claim).findDue, (*claim).takeDue} {
+		for _, c := range looking {
+			step(c, tx)
 		}
-	}
-	if err := tx.run(ctx); err != nil {
-		return nil, err
-	}
-	for _, c := range looking {
-		if len(c.state.Rows) == 0 {
+		if err := tx.run(ctx); err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(looking, func(c *claim) bool { return len(c.state.Rows) == 0 }) {
 			return nil, errDestroyed()
 		}
+	}
+	for _, c := range looking {
 		c.decide(tx)
 	}
 	return claims, nil
 }
 
-// look reads the clock last, so that all it found due is due by that time.
 func (c *claim) look(tx *transaction) {
 	partition, queue := tx.partition, c.queue.key
 	if c.queue.strict {
@@ -76,9 +70,22 @@ func (c *claim) look(tx *transaction) {
 		c.ready = mappings.TakeReady{Partition: partition, Queue: queue, Limit: c.Scan}
 		tx.add(&c.ready)
 	}
-	c.dueKeys = mappings.FindDue{Partition: partition, Queue: queue, Limit: driver.DueLimit}
-	c.state = mappings.ReadQueue{Queue: queue}
-	tx.add(&c.dueKeys, &c.state)
+	c.state = mappings.ReadQueue{Partition: partition, Queue: queue}
+	tx.add(&c.state)
+}
+
+func (c *claim) findDue(tx *transaction) {
+	if state := c.state.Rows[0]; state.Due != 0 {
+		c.dueKeys = mappings.FindDue{Partition: tx.partition, Queue: c.queue.key, Now: state.Now, Limit: driver.DueLimit}
+		tx.add(&c.dueKeys)
+	}
+}
+
+func (c *claim) takeDue(tx *transaction) {
+	if len(c.dueKeys.Rows) > 0 {
+		c.due.Keys = each(c.dueKeys.Rows, func(row mappings.Key) int64 { return row.ID })
+		tx.add(&c.due)
+	}
 }
 
 func (c *claim) view() driver.View {
@@ -127,11 +134,11 @@ func (c *claim) decide(tx *transaction) {
 				tx.add(leases[until])
 			}
 			leases[until].Keys = append(leases[until].Keys, entry.Key)
-			c.contents.Keys = append(c.contents.Keys, entry.Key)
+			c.messages.Seqs = append(c.messages.Seqs, entry.Seq)
 		}
 	}
-	if len(c.contents.Keys) > 0 {
-		tx.add(&c.contents)
+	if len(c.messages.Seqs) > 0 {
+		tx.add(&c.messages)
 	}
 }
 
@@ -140,9 +147,21 @@ func (c *claim) grant() driver.Grant {
 	if len(c.state.Rows) > 0 {
 		grant.Now, grant.Policy = timeOf(c.state.Rows[0].Now), policyOf(c.state.Rows[0].Policy)
 	}
-	contents := indexContents(c.contents.Rows)
+	notes := map[int64][]byte{}
+	for _, rows := range [][]mappings.Entry{c.ready.Rows, c.due.Rows} {
+		for i := range rows {
+			if len(rows[i].Note) > 0 {
+				notes[rows[i].ID] = rows[i].Note
+			}
+		}
+	}
+	var none mappings.Message
+	messages := index(c.messages.Rows, func(row *mappings.Message) int64 { return row.Seq })
 	for i, entries := range c.plan.Take {
-		grant.Items[i] = contents.items(entries)
+		grant.Items[i] = each(entries, func(entry driver.Entry) driver.Item {
+			// An entry whose message was deleted by hand comes without content, and the store buries it.
+			return itemOf(entry, notes[entry.Key], cmp.Or(messages[entry.Seq], &none))
+		})
 	}
 	return grant
 }

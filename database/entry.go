@@ -31,34 +31,21 @@ func keysOf(entries []driver.Entry) []int64 {
 
 func keyOf(row mappings.Entry) int64 { return row.ID }
 
-// contents are by the key of their entry.
-type contents map[int64]*mappings.Content
-
-func indexContents(rows []mappings.Content) contents {
-	index := make(contents, len(rows))
-	for i := range rows {
-		index[rows[i].Entry] = &rows[i]
+func itemOf(entry driver.Entry, note []byte, message *mappings.Message) driver.Item {
+	item := driver.Item{Entry: entry, Content: driver.Content{ID: string(message.ID), Envelope: message.Envelope, Body: message.Body}}
+	if len(note) > 0 {
+		item.Note = note
 	}
-	return index
+	return item
 }
 
-// items leaves out the entries that have gone since they were read without a lock.
-func (c contents) items(entries []driver.Entry) []driver.Item {
-	items := make([]driver.Item, 0, len(entries))
-	for _, entry := range entries {
-		row := c[entry.Key]
-		if row == nil || row.Seq != entry.Seq {
-			continue
-		}
-		item := driver.Item{
-			Entry: entry, Content: driver.Content{ID: string(row.ID), Envelope: row.Envelope, Body: row.Body}, Reason: string(row.Reason),
-		}
-		if len(row.Note) > 0 {
-			item.Note = row.Note
-		}
-		items = append(items, item)
+// index finds rows by a key.
+func index[R any](rows []R, key func(*R) int64) map[int64]*R {
+	indexed := make(map[int64]*R, len(rows))
+	for i := range rows {
+		indexed[key(&rows[i])] = &rows[i]
 	}
-	return items
+	return indexed
 }
 
 func (d *sqlDriver) Heads(ctx context.Context) ([]driver.Head, error) {
@@ -92,7 +79,7 @@ func (d *sqlDriver) Browse(ctx context.Context, query driver.Query) (driver.Page
 		return driver.Page{}, err
 	}
 	page := driver.Page{Now: timeOf(clock.Rows[0].Now), More: len(list.Rows) == query.Count}
-	var entries []driver.Entry
+	var rows []mappings.Entry
 	size := 0
 	for _, row := range list.Rows {
 		if size >= query.Bytes {
@@ -100,15 +87,22 @@ func (d *sqlDriver) Browse(ctx context.Context, query driver.Query) (driver.Page
 			break
 		}
 		page.Next = cursorOf(row)
-		if entry := entryOf(row); !entry.Expired(page.Now) {
-			entries, size = append(entries, entry), size+entry.Size
+		if !entryOf(row).Expired(page.Now) {
+			rows, size = append(rows, row), size+row.Size
 		}
 	}
-	if len(entries) == 0 {
+	if len(rows) == 0 {
 		return page, nil
 	}
-	read := mappings.ReadContents{Keys: keysOf(entries)}
+	read := mappings.ReadContents{Keys: each(rows, keyOf)}
 	err = d.read(ctx, &read)
-	page.Items = indexContents(read.Rows).items(entries)
+	contents := index(read.Rows, func(row *mappings.Content) int64 { return row.Entry })
+	for _, row := range rows {
+		if content := contents[row.ID]; content != nil && content.Seq == row.Seq { // otherwise it has gone since
+			item := itemOf(entryOf(row), row.Note, &content.Message)
+			item.Reason = string(content.Reason)
+			page.Items = append(page.Items, item)
+		}
+	}
 	return page, err
 }

@@ -16,6 +16,10 @@ const (
 	commitBytes = 16 << 20
 )
 
+// serverWorkers is how many commits may be on their way to a server, which can
+// work on one while it syncs another and the client prepares a third.
+const serverWorkers = 3
+
 // committer writes all that is waiting in one transaction, then answers each
 // caller. It has no timer: the next batch fills while this one syncs.
 //
@@ -25,6 +29,8 @@ type committer struct {
 	store   *Store
 	kick    chan struct{}
 	stopped chan struct{}
+	// turn is held by the worker that gathers the next commit.
+	turn sync.Mutex
 
 	mu     sync.Mutex
 	closed bool
@@ -54,15 +60,10 @@ func (c *committer) submit(w *write) error {
 	if c.closed {
 		return errStoreClosed()
 	}
-	c.enqueue(w)
-	return nil
-}
-
-func (c *committer) enqueue(w *write) {
-	w.done = make(chan struct{})
 	c.writes = append(c.writes, w)
 	c.arrivals++
 	poke(c.kick)
+	return nil
 }
 
 // close dismisses the receivers and returns when the last write is answered.
@@ -77,19 +78,29 @@ func (c *committer) close() {
 	<-c.stopped
 }
 
-func (c *committer) run() {
+func (c *committer) run(workers int) {
 	defer close(c.stopped)
+	var working sync.WaitGroup
+	for range workers {
+		working.Go(func() {
+			for writes, rounds := c.await(); len(writes)+len(rounds) > 0; writes, rounds = c.await() {
+				c.commit(writes, rounds)
+			}
+		})
+	}
+	working.Wait()
+}
+
+// await returns the work of one commit, or none once the store has closed.
+func (c *committer) await() ([]*write, []*round) {
+	c.turn.Lock()
+	defer c.turn.Unlock()
 	for {
 		c.gather()
-		writes, rounds, closed := c.next()
-		switch {
-		case len(writes)+len(rounds) > 0:
-			c.commit(writes, rounds)
-		case closed:
-			return
-		default:
-			<-c.kick
+		if writes, rounds, closed := c.next(); closed || len(writes)+len(rounds) > 0 {
+			return writes, rounds
 		}
+		<-c.kick
 	}
 }
 
@@ -162,20 +173,27 @@ func mayBeOneCallersFault(err error) bool {
 }
 
 func (c *committer) answer(writes []*write, rounds []*round, outcome driver.Outcome, started time.Time) {
+	var leftovers []*write
 	for i, r := range rounds {
-		c.finishRound(r, outcome.Grants[i], started)
+		leftovers = append(leftovers, c.finishRound(r, outcome.Grants[i], started)...)
 	}
-	var woke, timed bool
+	var woken []string
+	timed := false
 	results := outcome.Results
 	for _, w := range writes {
-		woke, timed = woke || len(w.wakes) > 0, timed || w.timed
+		woken, timed = append(woken, w.wakes...), timed || w.timed
 		w.finish(results[:len(w.groups)], nil)
 		results = results[len(w.groups):]
 	}
+	// What goes back to a queue does so before its line claims again, to keep the order.
+	if len(leftovers) > 0 {
+		c.commit(leftovers, nil)
+	}
+	c.reopen(rounds, woken)
 	if timed {
 		c.store.waker.hurry()
 	}
-	if woke {
+	if len(woken) > 0 {
 		c.store.waker.announce()
 	}
 }

@@ -5,16 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"sync"
 	"time"
 )
 
-const (
-	defaultPrefetch = 256
-	// prefetchSpan is how much work a consumer takes ahead, judged by its pace.
-	// A slow one so leaves the queue to others.
-	prefetchSpan = 100 * time.Millisecond
-)
+const defaultPrefetch = 512
 
 // Consume yields a queue's messages until ctx ends, the loop is left or the
 // [Wait] passes. It is a [Consumer] that closes with the loop, so a delivery
@@ -59,13 +53,11 @@ type Consumer struct {
 	open   context.Context
 	cancel context.CancelFunc
 
-	// turn has room for the one caller of Next, which owns the fields below it.
-	turn      chan struct{}
-	fetched   int
-	fetchedAt time.Time
-
-	mu     sync.Mutex
-	buffer []*Delivery
+	// turn has room for the one caller of Next, which owns reading.
+	turn chan struct{}
+	// reading, unless nil, is closed when the read-ahead has ended.
+	reading chan struct{}
+	buffer  buffer
 }
 
 // Consumer starts a consumer of a queue. It must be closed.
@@ -78,6 +70,7 @@ func (s *Store) Consumer(queue string, options ...ReceiveOption) (*Consumer, err
 		return nil, err
 	}
 	c := &Consumer{store: s, settings: settings, leases: newLeases(s, settings.lease), turn: make(chan struct{}, 1)}
+	c.buffer.most, c.buffer.left = settings.count, settings.limit
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
@@ -92,6 +85,23 @@ func (s *Store) Consumer(queue string, options ...ReceiveOption) (*Consumer, err
 // Next returns the next message, or [ErrEmpty] once the [Wait] has passed. It
 // waits through a database outage as it does on an empty queue.
 func (c *Consumer) Next(ctx context.Context) (*Delivery, error) {
+	deliveries, err := c.next(ctx, 1)
+	if err != nil {
+		return nil, err
+	}
+	return deliveries[0], nil
+}
+
+// NextBatch is [Consumer.Next] that also returns all that was prefetched behind
+// that message, for a handler that works and acknowledges in bulk.
+func (c *Consumer) NextBatch(ctx context.Context) ([]*Delivery, error) {
+	return c.next(ctx, MaxReceive)
+}
+
+// Buffered returns the number of messages that have been prefetched.
+func (c *Consumer) Buffered() int { return c.buffer.len() }
+
+func (c *Consumer) next(ctx context.Context, most int) ([]*Delivery, error) {
 	select {
 	case c.turn <- struct{}{}:
 		defer func() { <-c.turn }()
@@ -105,66 +115,78 @@ func (c *Consumer) Next(ctx context.Context) (*Delivery, error) {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		d, stale := c.pop()
-		if d != nil {
-			return d, nil
+		if deliveries := c.buffer.pop(most, c.fresh); len(deliveries) > 0 {
+			c.readAhead()
+			return deliveries, nil
 		}
-		_ = c.store.Release(ctx, stale...) // failing that, the leases lapse
-		if d, err := c.fetch(ctx); c.open.Err() == nil {
-			return d, err
+		if c.reading != nil {
+			select {
+			case <-c.reading:
+				c.reading = nil
+			case <-ctx.Done():
+			}
+			continue
+		}
+		// What is left begins with a stale message. All go back, to keep their order.
+		_ = c.store.Release(ctx, c.buffer.abandon()...) // failing that, the leases lapse
+		if deliveries, err := c.fetch(ctx, most); c.open.Err() == nil {
+			return deliveries, err
 		}
 	}
 }
 
-// Buffered returns the number of messages that Next can give without the database.
-func (c *Consumer) Buffered() int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return len(c.buffer)
+// fresh reports whether a prefetched message has certainly neither expired nor lost its lease.
+func (c *Consumer) fresh(d *Delivery) bool {
+	now := time.Now()
+	return c.leases.live(d, now) && (d.staleAt.IsZero() || now.Before(d.staleAt))
 }
 
-// pop returns the first prefetched delivery. If that may have expired or lost
-// its lease, it returns the whole buffer instead, to be released.
-func (c *Consumer) pop() (*Delivery, []*Delivery) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.buffer) == 0 {
-		return nil, nil
-	}
-	now, d := time.Now(), c.buffer[0]
-	if !c.leases.live(d, now) || !d.staleAt.IsZero() && now.After(d.staleAt) {
-		stale := c.buffer
-		c.buffer = nil
-		return nil, stale
-	}
-	c.buffer[0], c.buffer = nil, c.buffer[1:]
-	return d, nil
-}
-
-// fetch refills the buffer, and returns the first of what it took.
-func (c *Consumer) fetch(ctx context.Context) (*Delivery, error) {
+// fetch refills the empty buffer, and returns the first of what it took.
+func (c *Consumer) fetch(ctx context.Context, most int) ([]*Delivery, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(c.open, cancel)()
 
-	deliveries, claimed, err := c.receiveThroughOutage(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if len(deliveries) == 0 {
+	count := c.buffer.order()
+	if count == 0 {
 		return nil, ErrEmpty
 	}
-	c.fetched, c.fetchedAt = len(deliveries), time.Now()
-	c.leases.hold(deliveries, claimed)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.buffer = deliveries[1:]
-	return deliveries[0], nil
+	deliveries, claimed, err := c.receiveThroughOutage(ctx, count)
+	c.keep(deliveries, claimed, count)
+	if err == nil && len(deliveries) == 0 {
+		err = ErrEmpty
+	}
+	return c.buffer.pop(most, func(*Delivery) bool { return true }), err
 }
 
-func (c *Consumer) receiveThroughOutage(ctx context.Context) ([]*Delivery, time.Time, error) {
+// readAhead starts a claim that runs while the handlers empty the buffer, if they are quick.
+func (c *Consumer) readAhead() {
+	select {
+	case <-c.reading:
+		c.reading = nil
+	default:
+	}
+	if c.reading != nil || !c.buffer.runningLow() {
+		return
+	}
+	settings := receiving{queue: c.settings.queue, count: c.buffer.order(), lease: c.settings.lease, ahead: true}
+	done := make(chan struct{})
+	c.reading = done
+	go func() {
+		defer close(done)
+		deliveries, claimed, _ := c.store.receive(c.open, settings) // the next fetch meets the same failure
+		c.keep(deliveries, claimed, settings.count)
+	}()
+}
+
+func (c *Consumer) keep(deliveries []*Delivery, claimed time.Time, ordered int) {
+	c.leases.hold(deliveries, claimed)
+	c.buffer.push(deliveries, ordered)
+}
+
+func (c *Consumer) receiveThroughOutage(ctx context.Context, count int) ([]*Delivery, time.Time, error) {
 	settings := c.settings
-	settings.count = c.prefetch()
+	settings.count = count
 	deadline := time.Now().Add(settings.wait)
 	for pause, warned := newPause(), false; ; warned = true {
 		deliveries, claimed, err := c.store.receive(ctx, settings)
@@ -186,25 +208,16 @@ func (c *Consumer) receiveThroughOutage(ctx context.Context) ([]*Delivery, time.
 	}
 }
 
-// prefetch is how many to take next: one at first, then up to eight times as
-// many as last time.
-func (c *Consumer) prefetch() int {
-	if c.fetched == 0 {
-		return 1
-	}
-	paced := int64(c.fetched) * int64(prefetchSpan) / max(1, int64(time.Since(c.fetchedAt)))
-	return int(max(1, min(paced, int64(8*c.fetched), int64(c.settings.count))))
-}
-
 // Close stops the consumer, and releases every message of its that is not
 // settled, handed out or not. If that fails, their leases run out instead.
 func (c *Consumer) Close() error {
 	c.cancel()
 	c.turn <- struct{}{}
 	defer func() { <-c.turn }()
-	c.mu.Lock()
-	c.buffer = nil
-	c.mu.Unlock()
+	if c.reading != nil {
+		<-c.reading
+	}
+	c.buffer.abandon()
 
 	ctx, cancel := context.WithTimeout(c.store.alive, closeGrace)
 	defer cancel()

@@ -178,7 +178,7 @@ func (s *Store) settle(ctx context.Context, deliveries []*Delivery, settle drive
 }
 
 func settlementWrite(deliveries []*Delivery, settle driver.Settle) *write {
-	w := &write{groups: make([]driver.Group, len(deliveries))}
+	w := newWrite(make([]driver.Group, len(deliveries)))
 	settles := make([]driver.Settle, len(deliveries))
 	for i, d := range deliveries {
 		// Renewal ends even if the write fails, or one lost ack would hold the message for ever.

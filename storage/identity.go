@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-
-	"github.com/restante-mq/restante/storage/driver"
 )
 
 // Identity names an installation, and with the broker's name makes its
@@ -47,7 +45,7 @@ func (id Identity) Resolve() (Identity, error) {
 
 // warnOfHostName reports the two ways in which a host name hides messages.
 func (s *Store) warnOfHostName(ctx context.Context) error {
-	if server, ok := s.driver.(driver.Server); ok && server.OnServer() {
+	if s.onServer() {
 		s.log.WarnContext(ctx, "the storage identity is this host's name, so other hosts will not share its queues",
 			"remedy", fmt.Sprintf("set %s to the same value in every process", FromEnvironment))
 	}

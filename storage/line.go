@@ -119,11 +119,32 @@ func (c *committer) dropIfIdle(l *line) {
 	}
 }
 
+// schedule has a line claim in the next commit, or after the one that it is in.
 func (c *committer) schedule(l *line) {
-	if !l.due {
-		l.due = true
+	if l.due {
+		return
+	}
+	if l.due = true; !l.claiming {
 		c.due = append(c.due, l)
 		poke(c.kick)
+	}
+}
+
+// reopen ends some rounds, and wakes the lines that their commit wrote to but did not serve.
+func (c *committer) reopen(rounds []*round, woken []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, queue := range slices.Compact(woken) {
+		if l := c.lines[queue]; l != nil && !slices.ContainsFunc(rounds, func(r *round) bool { return r.line == l }) {
+			c.schedule(l)
+		}
+	}
+	for _, r := range rounds {
+		l, due := r.line, r.line.due
+		if l.claiming, l.due = false, false; due {
+			c.schedule(l)
+		}
+		c.dropIfIdle(l)
 	}
 }
 
@@ -194,19 +215,21 @@ func newClaim(queue string) driver.Claim {
 
 func (c *committer) failRound(r *round, err error) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	r.line.claiming = false
 	r.line.receivers = append(r.receivers, r.line.receivers...)
 	r.line.dismiss(err)
-	c.dropIfIdle(r.line)
+	c.mu.Unlock()
+	c.reopen([]*round{r}, nil)
 }
 
 // finishRound answers the receivers that got something or will not wait, and
-// puts the others back at the front of their line.
-func (c *committer) finishRound(r *round, grant driver.Grant, started time.Time) {
+// puts the others back at the front of their line. It returns the writes that
+// settle what was leased but has reached nobody.
+func (c *committer) finishRound(r *round, grant driver.Grant, started time.Time) (leftovers []*write) {
 	deliveries := make([][]*Delivery, len(r.receivers))
 	for i, items := range grant.Items {
-		deliveries[i] = c.deliver(r.line.queue, items, grant, started)
+		var burials []*write
+		deliveries[i], burials = c.deliver(r.line.queue, items, grant, started)
+		leftovers = append(leftovers, burials...)
 	}
 
 	c.mu.Lock()
@@ -219,7 +242,7 @@ func (c *committer) finishRound(r *round, grant driver.Grant, started time.Time)
 		again := grant.More || len(deliveries[i]) == 0 && len(grant.Items[i]) > 0
 		switch {
 		case receiver.gone && len(deliveries[i]) > 0:
-			c.enqueue(settlementWrite(deliveries[i], driver.Settle{Action: driver.Release}))
+			leftovers = append(leftovers, settlementWrite(deliveries[i], driver.Settle{Action: driver.Release}))
 		case receiver.gone:
 		case len(deliveries[i]) > 0 || !receiver.patient && !again:
 			receiver.deliveries, receiver.claimed = deliveries[i], started
@@ -236,20 +259,20 @@ func (c *committer) finishRound(r *round, grant driver.Grant, started time.Time)
 		c.store.waker.hurry()
 	}
 	l.receivers = append(waiting, l.receivers...)
-	l.claiming, l.polled, l.deep = false, false, grant.More && !served
+	l.polled, l.deep = false, grant.More && !served
 	if c.closed {
 		l.dismiss(errStoreClosed())
 	}
 	if len(waiting) > 0 {
 		c.store.waker.watch()
 	}
-	c.dropIfIdle(l)
+	return leftovers
 }
 
 // deliver decodes what was leased. A message that cannot be read becomes a dead
 // letter, so that it neither stops the queue nor vanishes.
-func (c *committer) deliver(queue string, items []driver.Item, grant driver.Grant, started time.Time) []*Delivery {
-	deliveries := make([]*Delivery, 0, len(items))
+func (c *committer) deliver(queue string, items []driver.Item, grant driver.Grant, started time.Time) (deliveries []*Delivery, burials []*write) {
+	deliveries = make([]*Delivery, 0, len(items))
 	policy := grant.Policy.WithDefaults()
 	for i := range items {
 		item := &items[i]
@@ -263,12 +286,10 @@ func (c *committer) deliver(queue string, items []driver.Item, grant driver.Gran
 		}
 		if err != nil {
 			c.store.log.Error("dead-lettering a message that cannot be read", "queue", queue, "error", err)
-			c.mu.Lock()
-			c.enqueue(settlementWrite([]*Delivery{d}, driver.Settle{Action: driver.Bury, Reason: err.Error()}))
-			c.mu.Unlock()
+			burials = append(burials, settlementWrite([]*Delivery{d}, driver.Settle{Action: driver.Bury, Reason: err.Error()}))
 			continue
 		}
 		deliveries = append(deliveries, d)
 	}
-	return deliveries
+	return deliveries, burials
 }

@@ -3,6 +3,7 @@ package storage
 import (
 	"cmp"
 	"log/slog"
+	"math"
 	"time"
 )
 
@@ -79,9 +80,15 @@ const DefaultLease = 30 * time.Second
 type ReceiveOption func(*receiving)
 
 // Max is the most messages taken at once, up to [MaxReceive]. For a receive it
-// is 1 by default. For a consumer it bounds the prefetch, and is 256 by default.
+// is 1 by default. For a consumer it bounds the prefetch, and is 512 by default.
 func Max(n int) ReceiveOption {
 	return func(r *receiving) { r.count = n }
+}
+
+// Limit is the most messages that a consumer takes in all. After that it behaves
+// as though the [Wait] had passed.
+func Limit(n int) ReceiveOption {
+	return func(r *receiving) { r.limit = n }
 }
 
 // Lease is how long other consumers are kept from a message that was taken.
@@ -102,16 +109,22 @@ type receiving struct {
 	lease   time.Duration
 	wait    time.Duration
 	forever bool
+	limit   int
+	ahead   bool
 }
 
 func (r receiving) with(options []ReceiveOption) (receiving, error) {
-	r.lease = DefaultLease
+	r.lease, r.limit = DefaultLease, math.MaxInt
 	for _, option := range options {
 		option(&r)
 	}
 	if r.count < 1 || r.count > MaxReceive {
 		return r, invalid("the number to take, %d, is not between 1 and %d", r.count, MaxReceive)
 	}
+	if r.limit < 1 {
+		return r, invalid("the limit %d is not positive", r.limit)
+	}
+	r.count = min(r.count, r.limit)
 	return r, cmp.Or(checkQueue(r.queue), checkLease(r.lease), checkDuration("wait", r.wait))
 }
 

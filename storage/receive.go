@@ -45,7 +45,7 @@ func (s *Store) standInLine(ctx context.Context, settings receiving) (*receiver,
 	}
 	r := &receiver{
 		queue:   settings.queue,
-		taker:   driver.Taker{Count: settings.count, Bytes: pageBytes, Lease: ceilMicro(settings.lease)},
+		taker:   driver.Taker{Count: settings.count, Bytes: pageBytes, Lease: ceilMicro(settings.lease), Ahead: settings.ahead},
 		patient: settings.forever || settings.wait > 0,
 	}
 	if err := s.committer.join(r); err != nil {

@@ -71,7 +71,7 @@ func onlyReceipt(result Result, err error) (Receipt, error) {
 // Apply makes all of a batch's writes durable, or none.
 func (s *Store) Apply(ctx context.Context, b *Batch) (Result, error) {
 	result, err := s.applyWith(ctx, b, func(group driver.Group) (driver.Result, error) {
-		w := &write{groups: []driver.Group{group}}
+		w := newWrite([]driver.Group{group})
 		w.noteInserts(group.Inserts)
 		for _, d := range b.acks {
 			w.noteSettlement(d, driver.Ack)

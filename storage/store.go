@@ -81,11 +81,20 @@ func (s *Store) start(ctx context.Context) {
 	s.running, s.stop = context.WithCancel(s.alive)
 	s.committer = newCommitter(s)
 	s.waker = newWaker(s)
-	go s.committer.run()
+	workers := 1
+	if s.onServer() {
+		workers = serverWorkers
+	}
+	go s.committer.run(workers)
 	s.waker.start()
 	if !s.options.DisableSweeper {
 		s.users.Go(s.sweepRegularly)
 	}
+}
+
+func (s *Store) onServer() bool {
+	server, ok := s.driver.(driver.Server)
+	return ok && server.OnServer()
 }
 
 // Close releases what the store's consumers hold and its broker lock, finishes

@@ -24,6 +24,10 @@ type write struct {
 	err     error
 }
 
+func newWrite(groups []driver.Group) *write {
+	return &write{groups: groups, done: make(chan struct{})}
+}
+
 func (w *write) wake(queue string) {
 	if n := len(w.wakes); n == 0 || w.wakes[n-1] != queue {
 		w.wakes = append(w.wakes, queue)

@@ -84,7 +84,7 @@ func readMax(command *cobra.Command, most *int) error {
 }
 
 func (r *receiver) receive(ctx context.Context, store *storage.Store, args []string) (err error) {
-	from := &source{store: store, queue: args[0], lease: r.lease, wait: r.wait, follow: r.follow}
+	from := &source{store: store, queue: args[0], lease: r.lease, wait: r.wait, follow: r.follow, limit: r.max}
 	defer func() { err = errors.Join(err, from.close()) }()
 	take, handle, batch := from.consume, r.print, storage.MaxReceive
 	if r.noAck {

@@ -15,55 +15,26 @@ type source struct {
 	lease, wait time.Duration
 	follow      bool
 
+	// limit is the most to take in all.
+	limit int
+
 	consumer *storage.Consumer
-	// prefetch is the most that consumer takes at once.
-	prefetch int
 }
 
-// consume returns all that a consumer got from one visit to the database. It
-// renews their leases until they are settled or the source is closed.
+// consume returns up to most messages, and renews their leases until they are
+// settled or the source is closed. No call asks for more than the first did.
 func (s *source) consume(ctx context.Context, most int) ([]*storage.Delivery, error) {
-	if err := s.limitPrefetch(most); err != nil {
-		return nil, err
-	}
-	first, err := s.consumer.Next(ctx)
-	if err != nil {
-		return nil, err
-	}
-	// Next drops a buffered message that has expired, and would then wait for
-	// another while these lie unwritten.
-	brief, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
-	defer cancel()
-	deliveries := []*storage.Delivery{first}
-	for s.consumer.Buffered() > 0 && len(deliveries) < most {
-		next, err := s.consumer.Next(brief)
-		if err != nil {
-			break // a lasting failure is met again by the next call
+	if s.consumer == nil {
+		options := []storage.ReceiveOption{storage.Max(most), storage.Limit(s.limit), storage.Lease(s.lease)}
+		if !s.follow {
+			options = append(options, storage.Wait(s.wait))
 		}
-		deliveries = append(deliveries, next)
+		var err error
+		if s.consumer, err = s.store.Consumer(s.queue, options...); err != nil {
+			return nil, err
+		}
 	}
-	return deliveries, nil
-}
-
-// limitPrefetch replaces a consumer that could take too many. A new one starts
-// slowly, so near the end of --max it gets half of what is left, and lasts a while.
-func (s *source) limitPrefetch(most int) error {
-	if s.consumer != nil && s.prefetch <= most {
-		return nil
-	}
-	if err := s.close(); err != nil {
-		return err
-	}
-	if s.prefetch = most; most < storage.MaxReceive {
-		s.prefetch = (most + 1) / 2
-	}
-	options := []storage.ReceiveOption{storage.Max(s.prefetch), storage.Lease(s.lease)}
-	if !s.follow {
-		options = append(options, storage.Wait(s.wait))
-	}
-	var err error
-	s.consumer, err = s.store.Consumer(s.queue, options...)
-	return err
+	return s.consumer.NextBatch(ctx)
 }
 
 // leaseOnly returns deliveries whose leases nothing renews or releases.

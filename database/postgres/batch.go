@@ -5,6 +5,7 @@ import (
 	"database/sql"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/restante-mq/restante/internal/statement"
 )
@@ -13,7 +14,8 @@ func sendBatch(ctx context.Context, conn *sql.Conn, statements []statement.State
 	return withPgx(conn, func(conn *pgx.Conn) error { return batcher{conn}.Send(ctx, statements) })
 }
 
-// batcher pipelines statements on a connection or in a transaction.
+// batcher pipelines statements on a user's connection or transaction, in the
+// query mode and with the tracers that they have chosen.
 type batcher struct {
 	to interface {
 		SendBatch(context.Context, *pgx.Batch) pgx.BatchResults
@@ -39,12 +41,15 @@ func (r rows) Columns() ([]string, error) {
 	if err := r.Err(); err != nil {
 		return nil, err // pgx has no fields to give then, and would panic
 	}
-	fields := r.FieldDescriptions()
+	return columnNames(r.FieldDescriptions()), nil
+}
+
+func columnNames(fields []pgconn.FieldDescription) []string {
 	names := make([]string, len(fields))
 	for i := range fields {
 		names[i] = fields[i].Name
 	}
-	return names, nil
+	return names
 }
 
 func (r rows) Close() error {

@@ -52,7 +52,8 @@ func connect(ctx context.Context, dsn string) (engine.Pool, error) {
 func ownPool(config *pgx.ConnConfig) *engine.SQLPool {
 	location := net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port))) + "/" + config.Database
 	own := engine.OwnPool(stdlib.GetConnector(*config.Copy()), location)
-	own.SendBatch = sendBatch
+	mode := config.DefaultQueryExecMode
+	own.SendBatch = (&wire{prepares: mode == pgx.QueryExecModeCacheStatement}).send
 	return own
 }
 

@@ -26,7 +26,7 @@ func connect(ctx context.Context, dsn string) (engine.Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	writers, err := openPool(uri, path, "busy_timeout(3)", "wal_autocheckpoint(10000)", "cache_size(-16384)")
+	writers, err := openPool(uri, path, "busy_timeout(3)", "wal_autocheckpoint(10000)", "cache_size(-16384)", "temp_store(MEMORY)")
 	if err != nil {
 		return nil, errors.Join(err, readers.Close())
 	}

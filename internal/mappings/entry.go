@@ -5,17 +5,18 @@ package mappings
 // ready lane it is the sequence plus 2^56 for each step of priority below 9.
 // Shared says that the message has had other entries.
 type Entry struct {
-	ID       int64 `db:"id"`
-	Queue    int64 `db:"queue_id"`
-	Seq      int64 `db:"seq"`
-	Lane     int   `db:"lane"`
-	Place    int64 `db:"place"`
-	Priority int   `db:"priority"`
-	Attempts int   `db:"attempts"`
-	Token    int64 `db:"token"`
-	Expires  int64 `db:"expires"`
-	Size     int   `db:"size"`
-	Shared   int   `db:"shared"`
+	ID       int64  `db:"id"`
+	Queue    int64  `db:"queue_id"`
+	Seq      int64  `db:"seq"`
+	Lane     int    `db:"lane"`
+	Place    int64  `db:"place"`
+	Priority int    `db:"priority"`
+	Attempts int    `db:"attempts"`
+	Token    int64  `db:"token"`
+	Expires  int64  `db:"expires"`
+	Size     int    `db:"size"`
+	Shared   int    `db:"shared"`
+	Note     []byte `db:"note"`
 }
 
 // TakeReady locks the head of the ready lane, passing over entries that are locked.
@@ -32,6 +33,7 @@ type FindDue struct {
 	Partition int64 `db:"partition"`
 	Queue     int64 `db:"queue"`
 	Limit     int   `db:"limit"`
+	Now       int64 `db:"now"`
 }
 
 // ListHolders gives the end of the taken lane and the first ready entry, even if

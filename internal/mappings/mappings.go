@@ -73,7 +73,7 @@ func Catalogue() []Command {
 		&FindQueues{}, &ListQueues{}, &CreateQueues{}, &ReadQueue{}, &LockQueue{}, &WritePolicy{}, &CountExpired{},
 		&ListSubscriptions{}, &ListPatterns{}, &AddSubscription{}, &DeleteSubscriptions{},
 
-		&GuardIDs{}, &FindIDs{}, &InsertMessages{}, &ReadContents{}, &DeleteMessages{}, &DropReferences{},
+		&GuardIDs{}, &FindIDs{}, &InsertMessages{}, &ReadMessages{}, &ReadContents{}, &DeleteMessages{}, &DropReferences{},
 		&RememberIDs{}, &ForgetIDs{}, &TakeForgottenIDs{},
 
 		&TakeReady{}, &FindDue{}, &ListHolders{}, &TakeEntries{}, &LockEntries{}, &LockLeases{}, &ReadLeases{},

@@ -55,18 +55,28 @@ type InsertMessages struct {
 	Entries   []NewEntry   `db:"entries"`
 }
 
-// Content is an entry's message, note and reason.
-type Content struct {
-	Entry    int64  `db:"entry"`
+// Message is a stored message.
+type Message struct {
 	Seq      int64  `db:"seq"`
 	ID       []byte `db:"id"`
 	Envelope []byte `db:"envelope"`
 	Body     []byte `db:"body"`
-	Note     []byte `db:"note"`
-	Reason   []byte `db:"reason"`
 }
 
-// ReadContents gives the contents of entries, in no order.
+// ReadMessages gives the messages of entries that are locked, in no order.
+type ReadMessages struct {
+	Query[Message]
+	Seqs []int64 `db:"seqs"`
+}
+
+// Content is an entry's message and reason.
+type Content struct {
+	Entry  int64  `db:"entry"`
+	Reason []byte `db:"reason"`
+	Message
+}
+
+// ReadContents gives the contents of those entries that still exist, in no order.
 type ReadContents struct {
 	Query[Content]
 	Keys []int64 `db:"keys"`

@@ -37,16 +37,19 @@ type CreateQueues struct {
 	Names     [][]byte `db:"names"`
 }
 
-// QueueState is a queue's policy, and the time at which it was read.
+// QueueState is a queue's policy, whether any delayed or taken entry has come
+// due, and the time at which that was read.
 type QueueState struct {
 	Now int64 `db:"now"`
+	Due int   `db:"due"`
 	Policy
 }
 
 // ReadQueue gives one row.
 type ReadQueue struct {
 	Query[QueueState]
-	Queue int64 `db:"queue"`
+	Partition int64 `db:"partition"`
+	Queue     int64 `db:"queue"`
 }
 
 // LockQueue makes the claims of a strict queue take turns.

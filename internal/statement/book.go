@@ -74,6 +74,9 @@ func Compile(files fs.FS, syntax Syntax, schema string) (*Book, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s script %s: %w", syntax.Folder, kind.Elem().Name(), err)
 		}
+		for i := range book.scripts[kind] {
+			book.fix(&book.scripts[kind][i], reflect.ValueOf(command).Elem())
+		}
 	}
 	return book, nil
 }

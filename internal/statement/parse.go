@@ -19,6 +19,9 @@ type template struct {
 	query bool
 	// fixedArgs and rowArgs count the placeholders outside and inside the brackets.
 	fixedArgs, rowArgs int
+	// Without brackets the text never changes, so it is kept with its placeholders' parameters.
+	sql        string
+	parameters []*part
 }
 
 // part is a text, and then a parameter unless its name is empty.

@@ -31,7 +31,7 @@ func (b *Book) Render(statements []Statement, command mappings.Command) []Statem
 	for i := range templates {
 		t := &templates[i]
 		if t.list == nil {
-			statements = append(statements, b.render(t, command, value.Elem(), 0, 0))
+			statements = append(statements, b.bind(t, command, value.Elem()))
 			continue
 		}
 		step := min(b.syntax.MaxRows, (b.syntax.MaxArgs-t.fixedArgs)/t.rowArgs)
@@ -46,6 +46,23 @@ func (b *Book) Render(statements []Statement, command mappings.Command) []Statem
 	return statements
 }
 
+// fix writes the text of a template that has no brackets.
+func (b *Book) fix(t *template, fields reflect.Value) {
+	if t.list == nil {
+		r := renderer{numbered: b.syntax.Numbered, fields: fields, placed: &t.parameters}
+		r.write(t.before, -1)
+		t.sql = r.sql.String()
+	}
+}
+
+func (b *Book) bind(t *template, command mappings.Command, fields reflect.Value) Statement {
+	r := renderer{fields: fields, args: make([]any, 0, len(t.parameters))}
+	for _, p := range t.parameters {
+		r.add(p, -1)
+	}
+	return b.finish(Statement{SQL: t.sql, Args: r.args, Size: len(t.sql) + r.size, Query: t.query, Command: command})
+}
+
 func (b *Book) render(t *template, command mappings.Command, fields reflect.Value, from, to int) Statement {
 	r := renderer{numbered: b.syntax.Numbered, fields: fields, args: make([]any, 0, t.fixedArgs+t.rowArgs*(to-from))}
 	r.write(t.before, -1)
@@ -56,7 +73,10 @@ func (b *Book) render(t *template, command mappings.Command, fields reflect.Valu
 		r.write(t.repeated, row)
 	}
 	r.write(t.after, -1)
-	s := Statement{SQL: r.sql.String(), Args: r.args, Size: r.sql.Len() + r.size, Query: t.query, Command: command}
+	return b.finish(Statement{SQL: r.sql.String(), Args: r.args, Size: r.sql.Len() + r.size, Query: t.query, Command: command})
+}
+
+func (b *Book) finish(s Statement) Statement {
 	if b.syntax.Bind != nil {
 		return b.syntax.Bind(s)
 	}
@@ -72,6 +92,15 @@ type renderer struct {
 	// numbers has the placeholder of each parameter that is the same for all rows.
 	numbers map[string]int
 	clock   int64
+	// placed, unless nil, collects the parameter of each argument.
+	placed *[]*part
+}
+
+func (r *renderer) add(p *part, row int) {
+	r.args = append(r.args, r.argument(p, row))
+	if r.placed != nil {
+		*r.placed = append(*r.placed, p)
+	}
 }
 
 // write renders parts for a row of their list, or outside brackets for row -1.
@@ -82,7 +111,7 @@ func (r *renderer) write(parts []part, row int) {
 		switch {
 		case p.name == "":
 		case r.numbered == "":
-			r.args = append(r.args, r.argument(p, row))
+			r.add(p, row)
 			r.sql.WriteByte('?')
 		default:
 			r.sql.WriteString(r.numbered)
@@ -95,7 +124,7 @@ func (r *renderer) number(p *part, row int) int {
 	if n, known := r.numbers[p.name]; known {
 		return n
 	}
-	r.args = append(r.args, r.argument(p, row))
+	r.add(p, row)
 	if !p.list || row < 0 {
 		if r.numbers == nil {
 			r.numbers = map[string]int{}

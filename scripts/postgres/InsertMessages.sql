@@ -1,16 +1,16 @@
 WITH stored AS (
   INSERT INTO restante_messages (partition_id, id, digest, refs, envelope, body)
-  SELECT :partition, unnest(CAST(:messages.id AS bytea[])), unnest(CAST(:messages.digest AS bytea[])),
-    unnest(CAST(:messages.refs AS bigint[])), unnest(CAST(:messages.envelope AS bytea[])), unnest(CAST(:messages.body AS bytea[]))
+  SELECT :partition, {each_bytes :messages.id}, {each_bytes :messages.digest},
+    {each_number :messages.refs}, {each_bytes :messages.envelope}, {each_bytes :messages.body}
   RETURNING seq
 )
 INSERT INTO restante_deliveries (partition_id, queue_id, seq, lane, place, priority, expires, size, shared)
 SELECT :partition, e.queue, e.seq, e.lane, e.start + CASE WHEN e.lane = 0 THEN e.seq ELSE {now} END,
   e.priority, {expiry e.ttl}, e.size, e.shared
 FROM (
-  SELECT unnest(CAST(:entries.queue AS bigint[])) AS queue,
-    (ARRAY(SELECT seq FROM stored))[unnest(CAST(:entries.ordinal AS bigint[])) + 1] AS seq,
-    unnest(CAST(:entries.lane AS bigint[])) AS lane, unnest(CAST(:entries.offset AS bigint[])) AS start,
-    unnest(CAST(:entries.priority AS bigint[])) AS priority, unnest(CAST(:entries.ttl AS bigint[])) AS ttl,
-    unnest(CAST(:entries.size AS bigint[])) AS size, unnest(CAST(:entries.shared AS bigint[])) AS shared
+  SELECT {each_number :entries.queue} AS queue,
+    (ARRAY(SELECT seq FROM stored))[{each_number :entries.ordinal} + 1] AS seq,
+    {each_number :entries.lane} AS lane, {each_number :entries.offset} AS start,
+    {each_number :entries.priority} AS priority, {each_number :entries.ttl} AS ttl,
+    {each_number :entries.size} AS size, {each_number :entries.shared} AS shared
 ) e;

@@ -32,6 +32,8 @@ type Taker struct {
 	Count int
 	Bytes int
 	Lease time.Duration
+	// Ahead says that the entries will wait in a buffer behind others.
+	Ahead bool
 }
 
 // Grant answers a [Claim].
@@ -188,15 +190,15 @@ func (c Claim) deal(plan *Plan, entries []Entry, policy Policy, now time.Time) i
 	}
 	sizes := make([]int, len(c.Takers))
 	for n, entry := range entries {
+		alone := entry.Token != 0 || policy.Exhausted(entry.Attempts+1)
+		for alone && len(open) > 0 && (c.Takers[open[0]].Ahead || len(plan.Take[open[0]]) > 0) {
+			open = open[1:]
+		}
 		if len(open) == 0 {
 			return n
 		}
 		i := open[0]
 		open = open[1:]
-		alone := entry.Token != 0 || policy.Exhausted(entry.Attempts+1)
-		if alone && len(plan.Take[i]) > 0 {
-			return n
-		}
 		taker := c.Takers[i]
 		entry.Lane, entry.Due, entry.Token = Taken, now.Add(taker.Lease), c.Token
 		entry.Attempts++

@@ -1,0 +1,87 @@
+package storage
+
+import (
+	"sync"
+	"time"
+)
+
+const (
+	// prefetchSpan is how much work a consumer takes ahead, judged by its pace.
+	// A slow one so leaves the queue to others.
+	prefetchSpan = 100 * time.Millisecond
+	// prefetchGrowth is how many times more than it has just handled it may take.
+	prefetchGrowth = 8
+	// leastReadAhead is the smallest claim after which another overlaps the handling.
+	leastReadAhead = 32
+)
+
+// buffer holds a consumer's prefetched deliveries, and sizes its claims.
+type buffer struct {
+	mu         sync.Mutex
+	deliveries []*Delivery
+	// most bounds them, and left is how many more the consumer may ever take.
+	most, left int
+	// full is the size of the last claim if that got all it asked for, else zero.
+	full int
+	// handed counts the deliveries handed out since paced.
+	handed int
+	paced  time.Time
+}
+
+func (b *buffer) len() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.deliveries)
+}
+
+func (b *buffer) push(deliveries []*Delivery, ordered int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.deliveries) == 0 {
+		b.paced = time.Now() // a wait for the queue says nothing of the handlers' pace
+	}
+	b.deliveries = append(b.deliveries, deliveries...)
+	b.left -= len(deliveries)
+	if b.full = 0; len(deliveries) == ordered {
+		b.full = ordered
+	}
+}
+
+// pop returns the first deliveries, up to the first that is not fresh.
+func (b *buffer) pop(most int, fresh func(*Delivery) bool) []*Delivery {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var popped []*Delivery
+	for len(popped) < most && len(b.deliveries) > 0 && fresh(b.deliveries[0]) {
+		popped = append(popped, b.deliveries[0])
+		b.deliveries[0], b.deliveries = nil, b.deliveries[1:]
+	}
+	b.handed += len(popped)
+	return popped
+}
+
+// abandon empties the buffer, and returns what it held.
+func (b *buffer) abandon() []*Delivery {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	abandoned := b.deliveries
+	b.deliveries, b.left = nil, b.left+len(abandoned)
+	return abandoned
+}
+
+// runningLow reports whether half of a large claim is used up, with more likely behind it.
+func (b *buffer) runningLow() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.full >= leastReadAhead && b.left > 0 && len(b.deliveries) > 0 && len(b.deliveries) <= b.full/2
+}
+
+// order returns how many to claim next: one at first, and none past the limit.
+func (b *buffer) order() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	handed := int64(b.handed)
+	paced := min(handed*int64(prefetchSpan)/max(1, int64(time.Since(b.paced))), handed*prefetchGrowth)
+	b.handed, b.paced = 0, time.Now()
+	return min(max(1, int(paced)), b.most-len(b.deliveries), b.left)
+}
