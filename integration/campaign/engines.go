@@ -1,0 +1,66 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"encoding/hex"
+
+	"github.com/restante-mq/restante/database/mysql"
+	"github.com/restante-mq/restante/database/postgres"
+	"github.com/restante-mq/restante/database/sqlite"
+	"github.com/restante-mq/restante/integration/campaign/internal/worker"
+	"github.com/restante-mq/restante/internal/faultproxy"
+	"github.com/restante-mq/restante/internal/testserver"
+	"github.com/restante-mq/restante/storage"
+)
+
+// engine is what a campaign needs to know about a kind of database.
+type engine struct {
+	open storage.Opener
+	// server is empty for an embedded engine, whose DSN is a path.
+	server testserver.Engine
+	// settings keep the server's logs within the small disk.
+	settings map[string]string
+	// commit matches the bytes with which a client commits.
+	commit faultproxy.Match
+	// skipsLocked says that claims pass over rows that others have locked.
+	skipsLocked bool
+	// trim, if set, gives up the spare room that would hide a full disk.
+	trim func(ctx context.Context, dsn string)
+}
+
+func engines() map[string]engine {
+	return map[string]engine{
+		"sqlite": {open: sqlite.Open, trim: truncateWAL},
+		"postgres": {
+			open: postgres.Open, server: testserver.Postgres, commit: postgresCommit(), skipsLocked: true,
+			settings: map[string]string{"max_wal_size": "128MB", "autovacuum_naptime": "5s"},
+		},
+		"mariadb": {open: mysql.Open, server: testserver.MariaDB, commit: endsWithCommit, skipsLocked: true},
+		"mysql": {
+			open: mysql.Open, server: testserver.MySQL, commit: endsWithCommit, skipsLocked: true,
+			settings: map[string]string{"max_binlog_size": "16M", "binlog_expire_logs_seconds": "10"},
+		},
+	}
+}
+
+func endsWithCommit(sent []byte) bool { return bytes.HasSuffix(sent, []byte("COMMIT")) }
+
+// postgresCommit matches the name under which pgx prepares COMMIT, and a send,
+// which may commit without one.
+func postgresCommit() faultproxy.Match {
+	digest := sha256.Sum256([]byte("COMMIT"))
+	name := []byte(hex.EncodeToString(digest[:24]))
+	return func(sent []byte) bool {
+		return bytes.Contains(sent, name) || bytes.Contains(sent, []byte(worker.BodyMarker))
+	}
+}
+
+func truncateWAL(ctx context.Context, path string) {
+	if db, err := sql.Open("sqlite", "file:"+path+"?_pragma=busy_timeout(1000)"); err == nil {
+		defer db.Close()
+		_, _ = db.ExecContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)") // failing that, the fault bites later
+	}
+}

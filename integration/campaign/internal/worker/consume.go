@@ -1,0 +1,190 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/restante-mq/restante/integration/campaign/internal/history"
+	"github.com/restante-mq/restante/storage"
+)
+
+const (
+	// dawdle is how long a slow handler takes.
+	dawdle = Lease * 3 / 2
+	// settleTries bounds the repeats of a settlement that fails.
+	settleTries = 3
+)
+
+type consumer struct {
+	*process
+	queue  history.Queue
+	random *rand.Rand
+}
+
+// job is a delivery and what is to be done with it.
+type job struct {
+	delivery *storage.Delivery
+	// take and position find it in the log.
+	take, position int
+	op             history.Op
+	delay          time.Duration
+	// extends says to extend the lease first.
+	extends bool
+	// due is zero unless the handler dawdles.
+	due history.Time
+}
+
+// poll handles the queue with plain receives, one call at a time. It never
+// cancels one: the store would release what that took, and hide the attempt
+// that tells the checker of an unseen claim.
+func (c *consumer) poll(ctx context.Context) {
+	var late []job
+	for {
+		call := history.Call{Op: history.Receive, Begin: history.Now(), Queue: c.queue.Name, Length: Lease}
+		deliveries, err := c.store.Receive(ctx, c.queue.Name,
+			storage.Max(1<<c.random.IntN(7)), storage.Lease(Lease), storage.Wait(Lease/8))
+		var acks []job
+		for _, j := range c.take(call, deliveries, err) {
+			switch {
+			case j.due != 0:
+				late = append(late, j)
+			case j.op == history.Ack && !j.extends:
+				acks = append(acks, j)
+			default:
+				c.handle(ctx, j)
+			}
+		}
+		if len(acks) > 0 {
+			c.settle(ctx, history.Ack, acks...)
+		}
+		for ; len(late) > 0 && late[0].due < call.Begin; late = late[1:] {
+			c.handle(ctx, late[0])
+		}
+	}
+}
+
+// stream handles the queue through a prefetching consumer, many messages at once.
+func (c *consumer) stream(ctx context.Context) {
+	source, err := c.store.Consumer(c.queue.Name, storage.Lease(Lease))
+	if err != nil {
+		panic(err)
+	}
+	handlers := make(chan struct{}, 64)
+	call := history.Call{Op: history.Receive, Queue: c.queue.Name, Length: Lease}
+	for {
+		// What comes from the buffer was claimed since it was last empty.
+		if source.Buffered() == 0 {
+			call.Begin = history.Now()
+		}
+		delivery, err := source.Next(ctx)
+		if err != nil {
+			c.take(call, nil, err)
+			continue
+		}
+		j := c.take(call, []*storage.Delivery{delivery}, nil)[0]
+		handlers <- struct{}{}
+		go func() {
+			time.Sleep(j.due - history.Now())
+			c.handle(ctx, j)
+			<-handlers
+		}()
+	}
+}
+
+// take logs a receive, and decides the fate of each delivery.
+func (c *consumer) take(call history.Call, deliveries []*storage.Delivery, err error) []job {
+	if err != nil {
+		c.record(call, err)
+		time.Sleep(retryPause)
+	}
+	if len(deliveries) == 0 {
+		return nil
+	}
+	for _, d := range deliveries {
+		call.Items = append(call.Items, ItemOf(&d.Message, d.Attempt))
+	}
+	take := c.record(call, nil)
+	jobs := make([]job, len(deliveries))
+	for i, d := range deliveries {
+		jobs[i] = c.decide(call.Items[i])
+		jobs[i].delivery, jobs[i].take, jobs[i].position = d, take, i
+	}
+	return jobs
+}
+
+func (c *consumer) decide(item history.Item) job {
+	j := job{op: history.Ack, extends: c.random.IntN(50) == 0}
+	// In a strict queue every wait holds up all the rest.
+	longestDelay, dawdleOdds := Lease/4, 100
+	if c.queue.Policy.Strict {
+		longestDelay, dawdleOdds = Lease/40, 400
+	}
+	poison := item.Sum%200 == 0
+	switch percent := c.random.IntN(100); {
+	case poison || percent < 3:
+		j.op, j.delay = history.Nack, upTo(c.random, longestDelay)
+	case percent < 6:
+		j.op = history.Release
+	case percent < 7:
+		j.op = history.Reject
+	}
+	if c.random.IntN(dawdleOdds) == 0 {
+		j.due = history.Now() + dawdle
+	}
+	return j
+}
+
+func (c *consumer) handle(ctx context.Context, j job) {
+	if j.extends {
+		c.settle(ctx, history.Extend, j)
+	}
+	c.settle(ctx, j.op, j)
+}
+
+// settle takes several jobs only to acknowledge deliveries of one receive.
+func (c *consumer) settle(ctx context.Context, op history.Op, jobs ...job) {
+	call := history.Call{Op: op, Take: jobs[0].take, Length: jobs[0].delay}
+	if op == history.Extend {
+		call.Length = Lease
+	}
+	deliveries := make([]*storage.Delivery, len(jobs))
+	for i, j := range jobs {
+		deliveries[i], call.Settles = j.delivery, append(call.Settles, j.position)
+	}
+	for range settleTries {
+		result := c.log.Do(call, func() history.Result { return c.tell(ctx, call, deliveries) })
+		if result.Outcome == history.Confirmed || result.Outcome == history.Lost {
+			return
+		}
+		time.Sleep(retryPause)
+	}
+}
+
+func (c *consumer) tell(ctx context.Context, call history.Call, deliveries []*storage.Delivery) history.Result {
+	switch d := deliveries[0]; {
+	case call.Op == history.Nack:
+		return resultOf(d.NackAfter(ctx, call.Length, "nacked"))
+	case call.Op == history.Release:
+		return resultOf(d.Release(ctx))
+	case call.Op == history.Reject:
+		return resultOf(d.Reject(ctx, "rejected"))
+	case call.Op == history.Extend:
+		return resultOf(d.Extend(ctx, call.Length))
+	case len(deliveries) == 1:
+		return resultOf(d.Ack(ctx))
+	}
+	err := c.store.Ack(ctx, deliveries...)
+	result := resultOf(err)
+	if failure, ok := errors.AsType[*storage.WriteError](err); ok && result.Outcome == history.Lost {
+		result.Outcome = history.Confirmed
+		for i, d := range deliveries {
+			if slices.Contains(failure.IDs, d.ID) {
+				result.Except = append(result.Except, call.Settles[i])
+			}
+		}
+	}
+	return result
+}

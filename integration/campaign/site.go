@@ -1,0 +1,90 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"os"
+	"path/filepath"
+
+	"github.com/restante-mq/restante/internal/faultproxy"
+	"github.com/restante-mq/restante/internal/smalldisk"
+	"github.com/restante-mq/restante/internal/testserver"
+)
+
+// site is a campaign's private database.
+type site struct {
+	// dsn reaches it without a proxy.
+	dsn string
+	// disk is nil where mounting is not permitted, and server for an embedded engine.
+	disk   *smalldisk.Volume
+	server *testserver.Server
+	// logs is the campaign's folder.
+	logs string
+}
+
+// diskSize has room for the engine's own logs, and for the messages that stay.
+func diskSize(c config) int64 {
+	size := 192<<20 + int64(c.messages)*512
+	if c.engine.server != "" {
+		size += 256 << 20
+	}
+	return min(size, smalldisk.MaxSize)
+}
+
+// open must be followed by close, even if it fails.
+func (s *site) open(ctx context.Context, c config) (err error) {
+	s.logs, s.dsn = c.folder, filepath.Join(c.folder, "store")
+	var options []testserver.Option
+	if s.disk, err = smalldisk.NewVolume(diskSize(c)); err == nil {
+		s.dsn, options = filepath.Join(s.disk.Dir(), "store"), append(options, testserver.Under(s.disk.Dir()))
+	} else if !smalldisk.NotPermitted(err) {
+		return err
+	}
+	if c.engine.server == "" {
+		return nil
+	}
+	for name, value := range c.engine.settings {
+		options = append(options, testserver.Setting(name, value))
+	}
+	if s.server, err = testserver.Launch(ctx, c.engine.server, options...); err != nil {
+		return err
+	}
+	s.dsn, _, err = s.server.CreateDatabase(ctx)
+	return err
+}
+
+// entrance returns a DSN for one worker, and the proxy that it leads through, if any.
+func (s *site) entrance() (string, *faultproxy.Proxy, error) {
+	if s.server == nil {
+		return s.dsn, nil, nil
+	}
+	u, err := url.Parse(s.dsn)
+	if err != nil {
+		return "", nil, err
+	}
+	proxy, err := faultproxy.Listen(u.Host)
+	if err != nil {
+		return "", nil, err
+	}
+	u.Host = proxy.Addr()
+	return u.String(), proxy, nil
+}
+
+// crash kills the server, if there is one, and waits for it to recover.
+func (s *site) crash() error {
+	if s.server == nil {
+		return nil
+	}
+	return s.server.Restart()
+}
+
+func (s *site) close() (err error) {
+	if s.server != nil {
+		err = errors.Join(os.WriteFile(filepath.Join(s.logs, "server.log"), []byte(s.server.Log()), 0o600), s.server.Close())
+	}
+	if s.disk != nil {
+		err = errors.Join(err, s.disk.Close())
+	}
+	return err
+}
