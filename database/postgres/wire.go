@@ -2,12 +2,13 @@ package postgres
 
 import (
 	"context"
+	"crypto/sha256"
 	"database/sql"
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync"
 
 	"github.com/jackc/pgx/v5"
@@ -64,7 +65,8 @@ func (w *wire) encode(ctx context.Context, conn *pgconn.PgConn, statements []sta
 		}
 		name, prepared := conn.CustomData()[s.SQL].(string)
 		if !prepared {
-			name = "restante" + strconv.Itoa(len(conn.CustomData()))
+			digest := sha256.Sum256([]byte(s.SQL))
+			name = "restante_" + hex.EncodeToString(digest[:24])
 			if _, err := conn.Prepare(ctx, name, s.SQL, e.types); err != nil {
 				return nil, err
 			}

@@ -58,6 +58,7 @@ func TestThePromisesHoldThroughEachKindOfFault(t *testing.T) {
 			r := runShort(t, name, faults, messages)
 			assert.Empty(t, r.report.Violations)
 			assert.Len(t, r.history.Faults, faults)
+			assert.LessOrEqual(t, r.missed, 2, "of the four traps, only those aimed at an idle worker may miss")
 			assert.GreaterOrEqual(t, r.report.Confirmed, messages)
 			assert.Positive(t, r.report.Acknowledged)
 		})

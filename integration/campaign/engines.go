@@ -48,7 +48,7 @@ func engines() map[string]engine {
 
 func endsWithCommit(sent []byte) bool { return bytes.HasSuffix(sent, []byte("COMMIT")) }
 
-// postgresCommit matches the name under which pgx prepares COMMIT, and a send,
+// postgresCommit matches the name under which COMMIT is prepared, and a send,
 // which may commit without one.
 func postgresCommit() faultproxy.Match {
 	digest := sha256.Sum256([]byte("COMMIT"))
