@@ -26,8 +26,15 @@ type SchemaStatus struct {
 	OldestCode int
 }
 
-// Status reads the schema's version at config's DSN and Schema, and changes no table.
+// Status reads the schema's version at config's DSN and Schema, and creates no
+// table or file.
 func (d *Dialect) Status(ctx context.Context, config driver.Config) (SchemaStatus, error) {
+	if d.spec.Absent != nil && d.spec.Absent(config.DSN) {
+		if _, err := d.compile(config.Schema); err != nil {
+			return SchemaStatus{}, err
+		}
+		return emptyStatus(d.spec)
+	}
 	return d.withDatabase(ctx, config, func(db *database) (SchemaStatus, error) { return db.schemaStatus(ctx) })
 }
 
@@ -98,12 +105,17 @@ func readMigrations(spec engine.Spec, book *statement.Book, after int) ([]migrat
 	return migrations, nil
 }
 
+// emptyStatus is that of a database without our tables.
+func emptyStatus(spec engine.Spec) (SchemaStatus, error) {
+	files, err := fs.ReadDir(spec.Migrations, "migrations")
+	return SchemaStatus{Latest: len(files)}, err
+}
+
 func (db *database) schemaStatus(ctx context.Context) (SchemaStatus, error) {
-	files, err := fs.ReadDir(db.spec.Migrations, "migrations")
+	status, err := emptyStatus(db.spec)
 	if err != nil {
-		return SchemaStatus{}, err
+		return status, err
 	}
-	status := SchemaStatus{Latest: len(files)}
 	find := mappings.FindSchema{Schema: db.schema}
 	if err := db.readCatalog(ctx, &find); err != nil || find.Rows[0].HasTable == 0 {
 		return status, err

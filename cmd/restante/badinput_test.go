@@ -86,7 +86,7 @@ func TestAReadOnlyDatabaseRefusesWritesAndLosesNothing(t *testing.T) {
 	for _, args := range [][]string{{"send", "q", "a", readOnly}, {"receive", "q", readOnly}, {"verify", readOnly}} {
 		got := s.finish(s.command(args...), "")
 		require.Equal(t, outcome{code: exitFailure, stderr: got.stderr}, got)
-		require.Regexp(t, "read-?only", got.stderr)
+		require.Regexp(t, "restante.db.*read-?only", got.stderr)
 	}
 	require.Equal(t, "kept\n", s.do("receive", "q"))
 }

@@ -154,9 +154,8 @@ func TestAFormerIdentityIsWarnedOfAndAdopted(t *testing.T) {
 func TestMigrateReportsAppliesAndPrints(t *testing.T) {
 	s := newScratch(t)
 	require.Contains(t, s.do("migrate", "print"), "CREATE TABLE")
-	require.NoFileExists(t, s.path("restante.db"))
-	s.write("restante.db", "")
 	require.Contains(t, s.do("migrate", "status"), "pending")
+	require.NoFileExists(t, s.path("restante.db"))
 	require.Contains(t, s.try("", "stats", "--no-migrate").stderr, "migrate up")
 	require.Contains(t, s.do("migrate", "up"), "up to date")
 	s.do("stats", "--no-migrate")

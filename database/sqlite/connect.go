@@ -1,9 +1,11 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -62,7 +64,31 @@ func openPool(uri, path string, pragmas ...string) (*engine.SQLPool, error) {
 	return engine.OwnPool(connector, path), nil
 }
 
-// locate returns a DSN's URI, and its path for messages.
+// absent leaves it to connect to explain a DSN that is wrong.
+func absent(dsn string) bool {
+	_, path, err := locate(dsn)
+	if err != nil {
+		return false
+	}
+	_, err = os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+// pathOfURI returns the file that a file: URI names.
+func pathOfURI(uri string) (string, error) {
+	u, err := url.Parse(uri)
+	if err != nil {
+		return "", err
+	}
+	relative, err := url.PathUnescape(u.Opaque)
+	path := cmp.Or(relative, u.Path)
+	if drive := strings.TrimPrefix(path, "/"); strings.HasSuffix(filepath.VolumeName(drive), ":") {
+		path = drive
+	}
+	return filepath.FromSlash(path), err
+}
+
+// locate returns a DSN's URI, and its file's path.
 func locate(dsn string) (uri, path string, err error) {
 	const scheme = "sqlite:"
 	if len(dsn) >= len(scheme) && strings.EqualFold(dsn[:len(scheme)], scheme) {
@@ -70,7 +96,9 @@ func locate(dsn string) (uri, path string, err error) {
 	}
 	switch {
 	case strings.HasPrefix(dsn, "file:"):
-		path, _, _ = strings.Cut(dsn, "?")
+		if path, err = pathOfURI(dsn); err != nil {
+			return "", "", fmt.Errorf("%w: the file: URI cannot be read; percent-encode its path's special characters", driver.ErrInvalid)
+		}
 		return dsn, path, nil
 	case dsn == "" || dsn == ":memory:":
 		return "", "", fmt.Errorf("%w: give the path of a file; for a store in memory, use the Memory factory", driver.ErrInvalid)

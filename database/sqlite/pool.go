@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/restante-mq/restante/database/internal/engine"
@@ -90,9 +91,18 @@ func (w *writer) Release(broken bool) {
 
 func (w *writer) Batches() bool { return false }
 
-// Send lets ctx end only the wait for the write lock. The statements after that
-// are short, and the driver starts a goroutine for each one that it must watch.
+// Send names a file that is read-only, which shows only at the first write.
 func (w *writer) Send(ctx context.Context, statements []statement.Statement) error {
+	err := w.send(ctx, statements)
+	if isReadOnly(err) {
+		return fmt.Errorf("writing to %s: %w", w.pool.Location, err)
+	}
+	return err
+}
+
+// send lets ctx end only the wait for the write lock. The statements after that
+// are short, and the driver starts a goroutine for each one that it must watch.
+func (w *writer) send(ctx context.Context, statements []statement.Statement) error {
 	sender := engine.OneByOne{Querier: w}
 	switch statements[0].Command.(type) {
 	case *mappings.Begin, *mappings.ReadSettings:

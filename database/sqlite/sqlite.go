@@ -55,6 +55,7 @@ func dialect(connect func(context.Context, string) (engine.Pool, error)) *databa
 		Goose:      goose.DialectSQLite3,
 		Embedded:   true,
 		Connect:    connect,
+		Absent:     absent,
 		Inspect:    inspect,
 		Classify:   classify,
 	})
@@ -86,6 +87,8 @@ func code(err error) int {
 }
 
 func isLocked(err error) bool { return code(err)&0xff == codes.SQLITE_BUSY }
+
+func isReadOnly(err error) bool { return code(err)&0xff == codes.SQLITE_READONLY }
 
 func classify(err error) engine.Fault {
 	extended := code(err)

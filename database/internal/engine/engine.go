@@ -28,6 +28,8 @@ type Spec struct {
 
 	// Connect opens a pool. Its errors never hold a password.
 	Connect func(ctx context.Context, dsn string) (Pool, error)
+	// Absent, unless nil, reports whether connecting would create the database.
+	Absent func(dsn string) bool
 	// Inspect, unless nil, judges the result of the ReadSettings command.
 	Inspect func(settings map[string]string) (Limit, error)
 	// Classify goes by error codes, never by text.
