@@ -1,0 +1,30 @@
+package mssql_test
+
+import (
+	"testing"
+
+	"github.com/restante-mq/restante/database/mssql"
+	"github.com/restante-mq/restante/internal/testserver"
+	"github.com/restante-mq/restante/storage/storagetest"
+)
+
+func TestMain(m *testing.M) { testserver.Main(m) }
+
+func newDatabase(t *testing.T) string {
+	t.Helper()
+	return testserver.Shared(t, testserver.MSSQL).NewDatabase(t)
+}
+
+func TestConformance(t *testing.T) {
+	url := newDatabase(t)
+	storagetest.Run(t, func(*testing.T) storagetest.Database {
+		return storagetest.Database{Open: mssql.Open, DSN: url}
+	})
+}
+
+func TestConformanceOnTheCallersPoolInASchema(t *testing.T) {
+	open := mssql.Use(testserver.OpenDB(t, newDatabase(t)))
+	storagetest.Run(t, func(*testing.T) storagetest.Database {
+		return storagetest.Database{Open: open, Schema: "Post-Office"}
+	})
+}

@@ -1,0 +1,60 @@
+// Package mssql keeps a store in SQL Server 2016 or later, or Azure SQL, through
+// go-mssqldb. It has been run on Babelfish, a stand-in, and not on either of those.
+package mssql
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"fmt"
+
+	"github.com/pressly/goose/v3"
+
+	"github.com/restante-mq/restante/database"
+	"github.com/restante-mq/restante/database/internal/engine"
+	"github.com/restante-mq/restante/internal/statement"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// Open is the opener for a store. The DSN is a URL, as in
+// sqlserver://user:password@host:1433?database=name&encrypt=true, or an ADO or
+// odbc: string, with all that go-mssqldb accepts. It must name the server and the database.
+func Open(ctx context.Context, config driver.Config) (driver.Driver, error) {
+	return Dialect().Open(ctx, config)
+}
+
+// Use returns an opener for a store in the caller's own pool, which the store
+// never closes. The pool must be of go-mssqldb's sqlserver or azuresql driver,
+// or of one of its connectors.
+func Use(db *sql.DB) driver.Opener {
+	return dialect(func(context.Context, string) (engine.Pool, error) { return engine.BorrowPool(db) }).Open
+}
+
+// Dialect gives access to the migrations.
+func Dialect() *database.Dialect { return dialect(connect) }
+
+func dialect(connect func(context.Context, string) (engine.Pool, error)) *database.Dialect {
+	return database.NewDialect(engine.Spec{
+		Name: "SQL Server",
+		// A call takes 2,100 parameters, of which the text and the declarations are two.
+		Syntax: statement.Syntax{
+			Folder: "mssql", Numbered: placeholder, Quotes: "[]", MaxRows: 256, MaxArgs: 2098, Padded: true, Bind: bind,
+		},
+		Migrations: migrations,
+		Goose:      goose.DialectMSSQL,
+		Connect:    connect,
+		Inspect:    inspect,
+		Classify:   classify,
+	})
+}
+
+// inspect refuses the setting under which a commit would only end a nested transaction.
+func inspect(settings map[string]string) (engine.Limit, error) {
+	if settings["implicit_transactions"] != "off" {
+		return engine.Limit{}, fmt.Errorf("%w: the store needs connections with IMPLICIT_TRANSACTIONS off", driver.ErrInvalid)
+	}
+	return engine.Limit{}, nil
+}

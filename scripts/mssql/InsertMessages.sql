@@ -1,0 +1,16 @@
+-- Only ORDER BY promises the order of identities, and they may have gaps.
+INSERT INTO restante_messages (partition_id, id, digest, refs, envelope, body)
+SELECT :partition, id, digest, refs, envelope, body
+FROM (VALUES [[(:messages.ordinal, :messages.id, :messages.digest, :messages.refs, :messages.envelope, :messages.body)]])
+  AS m (ordinal, id, digest, refs, envelope, body)
+WHERE ordinal IS NOT NULL
+ORDER BY ordinal;
+
+INSERT INTO restante_deliveries (partition_id, queue_id, seq, lane, place, priority, expires, size, shared)
+SELECT :partition, e.queue_id, m.seq, e.lane, e.start + CASE WHEN e.lane = 0 THEN m.seq ELSE {now} END,
+  e.priority, {expiry e.ttl}, e.size, e.shared
+FROM (VALUES [[(:entries.message_id, :entries.queue, :entries.lane, :entries.offset, :entries.priority, :entries.ttl, :entries.size, :entries.shared)]])
+  AS e (message_id, queue_id, lane, start, priority, ttl, size, shared)
+{then_join} restante_messages m WITH (FORCESEEK (restante_messages_id (partition_id, id)), READCOMMITTEDLOCK)
+  ON m.partition_id = :partition AND m.id = e.message_id
+ORDER BY m.seq;

@@ -1,0 +1,1 @@
+UPDATE restante_queues WITH (UPDLOCK, ROWLOCK) SET expired = expired WHERE id = :queue;

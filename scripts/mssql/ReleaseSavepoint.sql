@@ -1,0 +1,1 @@
+-- A savepoint lasts as long as its transaction.

@@ -1,0 +1,3 @@
+UPDATE restante_deliveries SET stamp = stamp
+OUTPUT {locked_entry}
+FROM restante_deliveries {by_key_to_take} WHERE id {in :keys};
