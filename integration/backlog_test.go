@@ -1,0 +1,186 @@
+package integration
+
+import (
+	"database/sql"
+	"fmt"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/restante-mq/restante/integration/internal/sqlitedisk"
+	"github.com/restante-mq/restante/storage"
+	"github.com/restante-mq/restante/storage/driver"
+)
+
+func TestABacklogIsSweptAndDrainedUnderAHeapCap(t *testing.T) {
+	on(t, everywhere, func(s *site) {
+		const heapCap = 16 << 20
+		half := sized(8_000, 500_000)
+		bodySize := max(64, 3*heapCap/2/half) // so that neither half would fit
+		s.fill(half, "expired", bodySize)
+		s.fill(half, "ready", bodySize)
+
+		w := s.start("drain")
+		var swept, received, heap int
+		_, err := fmt.Sscan(w.line(), &swept, &received, &heap)
+		s.must.NoError(err)
+		w.finish()
+		s.must.Equal([]int{half, half}, []int{swept, received})
+		s.must.Less(heap, heapCap)
+		s.Logf("%d messages, %.1f MiB of heap", 2*half, float64(heap)/(1<<20))
+		s.requireNothingStored()
+	})
+}
+
+// metered is a database whose work can be counted: in pages, or on MySQL and MariaDB in rows.
+type metered struct {
+	*site
+	disk *sqlitedisk.Disk
+}
+
+func meter(s *site) metered {
+	if s.engine == onSQLite {
+		disk := sqlitedisk.New(s)
+		return metered{site: s.at(disk.Path()), disk: disk}
+	}
+	if s.engine == onPostgres {
+		s.exec("CREATE EXTENSION pg_stat_statements")
+	}
+	return metered{site: s}
+}
+
+func (m metered) work() int {
+	switch m.engine {
+	case onSQLite:
+		return m.disk.Reads()
+	case onPostgres:
+		return m.number("SELECT CAST(SUM(shared_blks_hit + shared_blks_read) AS bigint) FROM pg_stat_statements")
+	default:
+		table := "performance_schema.global_status"
+		if m.engine == onMariaDB {
+			table = "information_schema.global_status"
+		}
+		return m.number("SELECT CAST(SUM(variable_value) AS SIGNED) FROM " + table +
+			" WHERE LOWER(variable_name) IN ('handler_read_key', 'handler_read_next', 'handler_read_prev', 'handler_read_rnd_next'," +
+			" 'handler_icp_attempts')")
+	}
+}
+
+// cost is the least work in which a new store polls, receives and acknowledges.
+// The first tries pay for what is amortised, such as setting expired messages aside.
+func (m metered) cost() int {
+	least := -1
+	for range 3 {
+		s := m.site
+		if m.disk != nil {
+			s = m.at(m.disk.DSN())
+		}
+		var engine driver.Driver
+		store := s.openWith(wrapped(s.dialect.Open, func(d driver.Driver) driver.Driver {
+			engine = d
+			return silent(d)
+		}))
+		_, err := store.Send(s.ctx, queue, storage.Message{Priority: storage.PriorityOf(0)})
+		s.must.NoError(err)
+		before := m.work()
+		_, err = engine.Heads(s.ctx)
+		s.must.NoError(err)
+		taken, err := store.Receive(s.ctx, queue, storage.Lease(time.Hour))
+		s.must.NoError(err)
+		s.must.Len(taken, 1)
+		s.must.NoError(taken[0].Ack(s.ctx))
+		if spent := m.work() - before; least < 0 || spent < least {
+			least = spent
+		}
+		s.must.NoError(store.Close())
+	}
+	return least
+}
+
+// vacuum does what the server would do by itself about deleted rows.
+func (s *site) vacuum() {
+	switch s.engine {
+	case onSQLite:
+	case onPostgres:
+		s.exec("VACUUM restante_messages, restante_deliveries")
+	default:
+		s.await("deleted rows are purged", func() bool {
+			return s.number("SELECT count FROM information_schema.innodb_metrics WHERE name = 'trx_rseg_history_len'") == 0
+		})
+	}
+}
+
+func TestAReceiveCostsTheSameBehindAnyBacklog(t *testing.T) {
+	onPrivate(t, installable, func(s *site) {
+		m := meter(s)
+		m.fill(1000, "delayed", 0)
+		base := m.cost()
+		s.must.Positive(base)
+		// The ready ones come last, so that a receive has to get past all the others.
+		for _, state := range []string{"delayed", "leased", "dead", "expired", "ready"} {
+			m.fill(sized(10_000, 1_000_000), state, 0)
+			cost := m.cost()
+			s.Logf("%s: %d, from %d", state, cost, base)
+			s.must.LessOrEqual(cost, 3*base, state)
+		}
+	})
+}
+
+// Of the engines, only PostgreSQL makes a receive read the rows that an old snapshot keeps.
+func TestAReceiveRecoversFromAnOldSnapshot(t *testing.T) {
+	onPrivate(t, []engine{onPostgres}, func(s *site) {
+		m := meter(s)
+		m.fill(1000, "delayed", 0)
+		base := m.cost()
+
+		snapshot, err := s.db().BeginTx(s.ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
+		s.must.NoError(err)
+		defer snapshot.Rollback()
+		_, err = snapshot.ExecContext(s.ctx, "SELECT COUNT(*) FROM restante_queues")
+		s.must.NoError(err)
+		m.fill(sized(10_000, 100_000), "acknowledged", 0)
+		m.vacuum()
+		held := m.cost()
+
+		s.must.NoError(snapshot.Rollback())
+		m.vacuum()
+		recovered := m.cost()
+		s.Logf("%d pages at first, %d under the snapshot, %d after it", base, held, recovered)
+		s.must.LessOrEqual(recovered, 2*base)
+	})
+}
+
+// diskUse is the size of the files that hold messages and deliveries.
+func (s *site) diskUse() int {
+	switch s.engine {
+	case onSQLite:
+		info, err := os.Stat(s.dsn) // the log goes when the last store closes
+		s.must.NoError(err)
+		return int(info.Size())
+	case onPostgres:
+		return s.number("SELECT pg_total_relation_size('restante_messages') + pg_total_relation_size('restante_deliveries')")
+	default:
+		table := "innodb_tablespaces"
+		if s.engine == onMariaDB {
+			table = "innodb_sys_tablespaces"
+		}
+		return s.number(fmt.Sprintf("SELECT SUM(file_size) FROM information_schema.%s WHERE name LIKE '%s/%%'", table, s.databaseName()))
+	}
+}
+
+func TestStragglersAmongHeavyTrafficPinNoSpace(t *testing.T) {
+	onPrivate(t, installable, func(s *site) {
+		const count, bodySize = 1000, 8 << 10
+		rounds := sized(6, 60)
+		var sizes []int
+		for range rounds {
+			s.fill(1, "ready", bodySize)
+			s.fill(count, "acknowledged", bodySize)
+			s.vacuum()
+			sizes = append(sizes, s.diskUse())
+		}
+		s.Log("bytes after each round:", sizes)
+		s.must.Less(sizes[rounds-1]-sizes[0], 2*count*bodySize)
+		s.must.Len(s.drain(s.open(), queue), rounds)
+	})
+}

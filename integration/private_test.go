@@ -1,0 +1,60 @@
+package integration
+
+import (
+	"context"
+	"errors"
+	"log"
+	"os"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/restante-mq/restante/internal/testserver"
+)
+
+// private is a server that tests use in turn, since starting one takes seconds.
+// They leave it running, with the settings that they found.
+type private struct {
+	turn   sync.Mutex
+	server *testserver.Server
+}
+
+var privateServers = map[engine]*private{onPostgres: {}, onMariaDB: {}, onMySQL: {}}
+
+func privateServer(t testing.TB, e engine) *testserver.Server {
+	t.Helper()
+	p := privateServers[e]
+	p.turn.Lock()
+	t.Cleanup(p.turn.Unlock)
+	if p.server == nil {
+		var err error
+		p.server, err = testserver.Launch(context.Background(), e, privateSettings(e)...)
+		if errors.Is(err, testserver.ErrUnavailable) && os.Getenv("CI") != "true" {
+			t.Skip(err)
+		}
+		require.NoError(t, err)
+	}
+	return p.server
+}
+
+// privateSettings let a test count PostgreSQL's work, and say when it vacuums.
+func privateSettings(e engine) []testserver.Option {
+	if e != onPostgres {
+		return nil
+	}
+	return []testserver.Option{
+		testserver.Setting("shared_preload_libraries", "pg_stat_statements"), testserver.Setting("autovacuum", "off"),
+	}
+}
+
+func closePrivateServers() {
+	for _, p := range privateServers {
+		if p.server == nil {
+			continue
+		}
+		if err := p.server.Close(); err != nil {
+			log.Print(err)
+		}
+	}
+}
