@@ -140,21 +140,27 @@ func (db *database) ensureSchema(ctx context.Context, config driver.Config) (Sch
 		failure := db.migrate(ctx)
 		// Having failed is no matter if another process has done the work.
 		if status, err = db.schemaStatus(ctx); failure != nil && (err != nil || status.Current < status.Latest) {
-			return status, fmt.Errorf("migrating: %w", failure)
+			if failure = fmt.Errorf("migrating: %w", failure); err == nil && !db.spec.Embedded && hasFault(failure, engine.Refused) {
+				failure = fmt.Errorf("%w; %w", failure, errSchemaOld(status))
+			}
+			return status, failure
 		}
 	}
 	switch {
 	case err != nil:
 		return status, err
 	case status.Current < status.Latest:
-		return status, fmt.Errorf("%w: it is at version %d, and this release needs %d; "+
-			"run `restante migrate up`, or give the output of `restante migrate print` to your administrator",
-			driver.ErrSchemaOld, status.Current, status.Latest)
+		return status, errSchemaOld(status)
 	case status.OldestCode > status.Latest:
 		return status, fmt.Errorf("%w: it is at version %d and needs a release that knows version %d, but this one stops at %d; upgrade Restante",
 			driver.ErrSchemaNew, status.Current, status.OldestCode, status.Latest)
 	}
 	return status, nil
+}
+
+func errSchemaOld(status SchemaStatus) error {
+	return fmt.Errorf("%w: it is at version %d, and this release needs %d; run `restante migrate up` as a user who may change tables, "+
+		"or give the output of `restante migrate print` to your administrator", driver.ErrSchemaOld, status.Current, status.Latest)
 }
 
 // migrate holds the schema lock on one connection while goose works on another.
@@ -207,7 +213,10 @@ func (db *database) applyMigrations(ctx context.Context) error {
 	}
 	_, err = provider.Up(ctx) // closing the provider would close the pool
 	if partial, ok := errors.AsType[*goose.PartialError](err); ok {
-		return partial.Err
+		err = partial.Err
 	}
-	return err
+	if err != nil {
+		return db.explain(ctx, err, false)
+	}
+	return nil
 }
