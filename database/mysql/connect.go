@@ -32,6 +32,7 @@ func connect(_ context.Context, dsn string) (engine.Pool, error) {
 	}
 	// Together these send a whole step of a transaction in one round trip.
 	config.InterpolateParams, config.MultiStatements = true, true
+	config.ColumnsWithAlias = false
 	config.MaxAllowedPacket = 0 // ask the server
 	config.Timeout = cmp.Or(config.Timeout, 10*time.Second)
 	config.Logger = &mysql.NopLogger{} // its errors reach the caller anyway

@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/restante-mq/restante/internal/statement"
@@ -117,5 +119,20 @@ func (q OneByOne) send(ctx context.Context, s *statement.Statement) error {
 		return err
 	}
 	defer rows.Close()
-	return s.Command.Scan(rows)
+	return s.Command.Scan(bareRows{rows})
+}
+
+// bareRows drops the table's name that a user's MySQL pool may put before a column's.
+type bareRows struct{ *sql.Rows }
+
+func (r bareRows) Columns() ([]string, error) {
+	names, err := r.Rows.Columns()
+	if !slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name, ".") }) {
+		return names, err
+	}
+	bare := make([]string, len(names))
+	for i, name := range names {
+		bare[i] = name[strings.LastIndexByte(name, '.')+1:]
+	}
+	return bare, err
 }
