@@ -25,9 +25,6 @@ func connect(_ context.Context, dsn string) (engine.Pool, error) {
 	if config.Database == "" {
 		return nil, fmt.Errorf("%w: the DSN names no database; add database=name, since a URL's path is the instance", driver.ErrInvalid)
 	}
-	if _, named := config.Parameters[msdsn.AppName]; !named {
-		config.AppName = "restante"
-	}
 	return engine.OwnPool(mssql.NewConnectorConfig(config), location(config)), nil
 }
 
@@ -40,21 +37,29 @@ func parseDSN(dsn string) (msdsn.Config, error) {
 	case config.Parameters[msdsn.Server] == "", // any text passes for an ADO string, which then means this host
 		strings.ContainsAny(config.Host+config.Instance, "=@"),
 		strings.Contains(config.User+config.Database, "="), // a separator is missing
-		passwordEndsHost(dsn):
+		misreadURL(dsn):
 		return config, driver.ErrInvalid
+	}
+	if _, named := config.Parameters[msdsn.AppName]; !named {
+		config.AppName = "restante"
 	}
 	return config, nil
 }
 
-// passwordEndsHost reports whether a URL's password has a bare ? or #, so that
-// what precedes it passes for the host and port.
-func passwordEndsHost(dsn string) bool {
+// misreadURL reports whether a URL has options that go-mssqldb would drop without
+// a word, or a password with a bare ? or #, whose start passes for the host and port.
+func misreadURL(dsn string) bool {
 	u, err := url.Parse(dsn)
 	if err != nil || u.Scheme != "sqlserver" {
 		return false
 	}
-	firstKey, _, _ := strings.Cut(u.RawQuery, "=")
-	return strings.Contains(firstKey+u.Fragment, "@")
+	options, err := url.ParseQuery(u.RawQuery)
+	for name := range options {
+		if strings.Contains(name, "@") {
+			return true
+		}
+	}
+	return err != nil || strings.Contains(u.Fragment, "@")
 }
 
 func location(config msdsn.Config) string {

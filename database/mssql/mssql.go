@@ -38,17 +38,21 @@ func Dialect() *database.Dialect { return dialect(connect) }
 
 func dialect(connect func(context.Context, string) (engine.Pool, error)) *database.Dialect {
 	return database.NewDialect(engine.Spec{
-		Name: "SQL Server",
-		// A call takes 2,100 parameters, of which the text and the declarations are two.
-		Syntax: statement.Syntax{
-			Folder: "mssql", Numbered: placeholder, Quotes: "[]", MaxRows: 256, MaxArgs: 2098, Padded: true, Bind: bind,
-		},
+		Name:       "SQL Server",
+		Syntax:     syntax(),
 		Migrations: migrations,
 		Goose:      goose.DialectMSSQL,
 		Connect:    connect,
 		Inspect:    inspect,
 		Classify:   classify,
 	})
+}
+
+// syntax leaves two of a call's 2,100 parameters for the text and the declarations.
+func syntax() statement.Syntax {
+	return statement.Syntax{
+		Folder: "mssql", Numbered: placeholder, Quotes: "[]", MaxRows: 256, MaxArgs: 2098, Padded: true, Bind: bind,
+	}
 }
 
 // inspect refuses the setting under which a commit would only end a nested transaction.

@@ -2,7 +2,7 @@
 -- perhaps for as long as a caller's transaction lasts. It is still out, so a
 -- leased entry with no key stands for it.
 DECLARE @taken TABLE (id bigint, queue_id bigint, seq bigint, lane int, place bigint, priority int,
-  attempts bigint, token bigint, expires bigint, size int, shared int)
+  attempts bigint, token bigint, expires bigint, size int, shared int, note varbinary(256))
 BEGIN TRY
   INSERT INTO @taken ({entry_columns})
   SELECT TOP (:limit) {entry_columns} FROM restante_deliveries WITH (FORCESEEK, INDEX (restante_deliveries_lane), NOWAIT)
@@ -10,7 +10,7 @@ BEGIN TRY
   ORDER BY place DESC
 END TRY
 BEGIN CATCH
-  IF ERROR_NUMBER() <> 1222 THROW; INSERT INTO @taken ({entry_columns}) VALUES (0, :queue, 0, 2, 0, 0, 0, 1, 0, 0, 0)
+  IF ERROR_NUMBER() <> 1222 THROW; INSERT INTO @taken ({entry_columns}) VALUES (0, :queue, 0, 2, 0, 0, 0, 1, 0, 0, 0, 0x)
 END CATCH
 SELECT {entry_columns} FROM @taken;
 

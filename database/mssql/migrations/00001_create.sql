@@ -4,6 +4,8 @@
 -- Names are bytes. Times are microseconds since 1970, and an expiry of 0 is never.
 -- This is one batch, which is applied whole or not at all.
 SET XACT_ABORT ON;
+-- Without this, a column made here would drop its values' trailing zero bytes.
+SET ANSI_PADDING ON;
 BEGIN TRANSACTION;
 
 CREATE TABLE restante_schema (
@@ -80,7 +82,7 @@ CREATE TABLE restante_deliveries (
   PRIMARY KEY (id) WITH (ALLOW_PAGE_LOCKS = OFF)
 );
 CREATE INDEX restante_deliveries_lane ON restante_deliveries (partition_id, queue_id, lane, place, id)
-  INCLUDE (seq, priority, attempts, token, expires, size, shared) WITH (ALLOW_PAGE_LOCKS = OFF);
+  INCLUDE (seq, priority, attempts, token, expires, size, shared, note) WITH (ALLOW_PAGE_LOCKS = OFF);
 -- No index is filtered: every write would then depend on the session's SET options.
 CREATE INDEX restante_deliveries_expiry ON restante_deliveries (partition_id, expires) WITH (ALLOW_PAGE_LOCKS = OFF);
 

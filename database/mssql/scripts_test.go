@@ -1,0 +1,126 @@
+package mssql
+
+import (
+	"database/sql"
+	"fmt"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/restante-mq/restante/internal/mappings"
+	"github.com/restante-mq/restante/internal/statement"
+	"github.com/restante-mq/restante/scripts"
+)
+
+// These tests hold the scripts to rules of SQL Server that Babelfish does not enforce.
+
+func compile(t *testing.T) *statement.Book {
+	t.Helper()
+	book, err := statement.Compile(scripts.Files(), syntax(), "")
+	require.NoError(t, err)
+	return book
+}
+
+// withRows gives each of a command's lists that many rows.
+func withRows(command mappings.Command, rows int) mappings.Command {
+	for field, value := range reflect.ValueOf(command).Elem().Fields() {
+		if field.Type.Kind() == reflect.Slice && field.Type.Elem().Kind() != reflect.Uint8 {
+			value.Set(reflect.MakeSlice(field.Type, rows, rows))
+		}
+	}
+	return command
+}
+
+func textOf(s statement.Statement) string {
+	if len(s.Args) == 0 {
+		return s.SQL
+	}
+	return fmt.Sprint(s.Args[0])
+}
+
+func TestNoStatementExceedsTheServersLimits(t *testing.T) {
+	book := compile(t)
+	for _, command := range mappings.Catalogue() {
+		for _, s := range book.Render(nil, withRows(command, 5000)) {
+			require.LessOrEqual(t, len(s.Args), 2100, "parameters of %T", command)
+			require.Less(t, strings.Count(textOf(s), "),("), 1000, "rows of %T", command)
+		}
+	}
+}
+
+func TestALongListIsSplitAndPaddedWithoutLoss(t *testing.T) {
+	keys := make([]int64, 2500)
+	for i := range keys {
+		keys[i] = int64(i)
+	}
+	var sent []int64
+	for _, s := range compile(t).Render(nil, &mappings.DeleteEntries{Keys: keys}) {
+		for _, arg := range s.Args[2:] {
+			if key, ok := arg.(int64); ok {
+				sent = append(sent, key)
+			} else {
+				require.Equal(t, sql.NullInt64{}, arg)
+			}
+		}
+	}
+	require.Equal(t, keys, sent)
+}
+
+func TestBatchesOfAllSizesShareAFewPlans(t *testing.T) {
+	book, plans := compile(t), map[string]bool{}
+	for rows := 1; rows <= 300; rows++ {
+		command := &mappings.InsertRecords{Records: make([]mappings.NewRecord, rows)}
+		command.Records[0].Body = make([]byte, rows)
+		for _, s := range book.Render(nil, command) {
+			plans[fmt.Sprint(s.Args[:2]...)] = true
+		}
+	}
+	require.Len(t, plans, 9) // 1, 2, 4 … 256 rows
+}
+
+func TestBytesAreDeclaredLongEnough(t *testing.T) {
+	declare := func(args ...any) any { return bind(statement.Statement{Args: args}).Args[1] }
+	require.Equal(t, "@p1 bigint,@p2 nvarchar(4000),@p3 varbinary(8000)", declare(int64(1), "", make([]byte, 8000)))
+	require.Equal(t, "@p1 bigint,@p2 varbinary(max)", declare(sql.NullInt64{}, make([]byte, 8001)))
+}
+
+// Inside sp_executesql a setting is undone on return, and beginning or ending a transaction is an error.
+func TestSessionCommandsArePlainBatches(t *testing.T) {
+	for _, command := range []mappings.Command{&mappings.Begin{}, &mappings.Tune{}, &mappings.Commit{}, &mappings.Rollback{}} {
+		for _, s := range compile(t).Render(nil, command) {
+			require.Empty(t, s.Args, "%T", command)
+		}
+	}
+}
+
+func TestNoStatementHasWhatSQLServerRefuses(t *testing.T) {
+	refused := regexp.MustCompile(strings.Join([]string{
+		`\b(LIMIT|RETURNING|FOR UPDATE|FOR SHARE|ON CONFLICT|TRUE|FALSE)\b|\|\||::`,
+		`(UPDATE|DELETE|DELETE FROM|INTO) \w+ WITH \([^)]*(FORCESEEK|INDEX)`, // on the target itself
+		`ROWLOCK.*READCOMMITTEDLOCK|READCOMMITTEDLOCK.*ROWLOCK`,
+	}, "|"))
+	book := compile(t)
+	for _, command := range mappings.Catalogue() {
+		for _, s := range book.Render(nil, withRows(command, 1)) {
+			text := textOf(s)
+			require.NotRegexp(t, refused, text, "%T", command)
+			require.Equal(t, strings.Count(text, "READPAST"), strings.Count(text, "READCOMMITTEDLOCK, READPAST"), "%T", command)
+		}
+	}
+}
+
+// A column that the lane's index lacked would hide each locked entry from reads.
+func TestAnEntrysColumnsAreAllOutputAndIndexed(t *testing.T) {
+	script, err := Dialect().Script("", 0)
+	require.NoError(t, err)
+	index := regexp.MustCompile(`CREATE INDEX restante_deliveries_lane[^;]*`).FindString(script)
+	take := textOf(compile(t).Render(nil, &mappings.TakeEntries{Keys: []int64{1}})[0])
+	for field := range reflect.TypeFor[mappings.Entry]().Fields() {
+		column := field.Tag.Get("db")
+		require.Regexp(t, `\b`+column+`\b`, index)
+		require.Regexp(t, `inserted\.`+column+`\b`, take)
+	}
+}
