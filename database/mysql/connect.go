@@ -27,6 +27,9 @@ func connect(_ context.Context, dsn string) (engine.Pool, error) {
 	if config.DBName == "" {
 		return nil, fmt.Errorf("%w: the DSN names no database", driver.ErrInvalid)
 	}
+	if _, given := config.Params["password"]; given { // the driver would send it as SET password
+		return nil, fmt.Errorf("%w: the password is no parameter; write user:password@ before the host", driver.ErrInvalid)
+	}
 	if err := loadCertificates(config); err != nil {
 		return nil, fmt.Errorf("%w: %w", driver.ErrInvalid, err)
 	}
@@ -61,8 +64,8 @@ func parseDSN(dsn string) (*mysql.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if strings.Contains(u.EscapedPath()+u.Fragment, "@") {
-		return nil, driver.ErrInvalid // a password with a / or # in it, of which a part would pass for the host
+	if firstKey, _, _ := strings.Cut(u.RawQuery, "="); strings.Contains(u.EscapedPath()+firstKey+u.Fragment, "@") {
+		return nil, driver.ErrInvalid // a password with a /, ? or # in it, of which a part would pass for the host
 	}
 	query, err := url.ParseQuery(u.RawQuery)
 	if err != nil {

@@ -25,7 +25,7 @@ type pool struct {
 }
 
 func connect(ctx context.Context, dsn string) (engine.Pool, error) {
-	config, err := pgx.ParseConfig(dsn)
+	config, err := parseDSN(dsn)
 	if err != nil {
 		return nil, engine.BadDSN("postgres://user:password@host:port/database, or keyword=value settings", err)
 	}
