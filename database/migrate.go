@@ -169,6 +169,11 @@ func (db *database) migrate(ctx context.Context) error {
 	if len(lock) == 0 {
 		return db.applyMigrations(ctx)
 	}
+	done, err := takeTurn(ctx, db.pool.DB())
+	if err != nil {
+		return err
+	}
+	defer done()
 	conn, err := db.acquire(ctx, engine.ForWriting)
 	if err != nil {
 		return err
