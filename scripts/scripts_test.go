@@ -1,0 +1,183 @@
+package scripts_test
+
+import (
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/restante-mq/restante/internal/mappings"
+	"github.com/restante-mq/restante/internal/statement"
+	"github.com/restante-mq/restante/scripts"
+)
+
+const shared = "shared"
+
+func dialects(t *testing.T) (folders []string) {
+	t.Helper()
+	entries, err := fs.ReadDir(scripts.Files(), ".")
+	require.NoError(t, err)
+	for _, entry := range entries {
+		if entry.Name() != shared {
+			folders = append(folders, entry.Name())
+		}
+	}
+	require.Subset(t, folders, []string{"sqlite", "postgres", "mysql", "mssql"})
+	return folders
+}
+
+func nameOf(command mappings.Command) string { return reflect.TypeOf(command).Elem().Name() }
+
+// read returns a file without its comments.
+func read(name string) (text string, found bool) {
+	data, err := fs.ReadFile(scripts.Files(), name)
+	return strings.TrimSpace(regexp.MustCompile(`(?m)^\s*--.*$`).ReplaceAllString(string(data), "")), err == nil
+}
+
+// scriptOf returns the script that a dialect uses for a command.
+func scriptOf(dialect string, command mappings.Command) (file, text string) {
+	for _, folder := range []string{dialect, shared} {
+		file = path.Join(folder, nameOf(command)+".sql")
+		if text, found := read(file); found {
+			return file, text
+		}
+	}
+	return file, ""
+}
+
+// withOneRow gives each of a command's lists an element, so that no statement is left out.
+func withOneRow(command mappings.Command) mappings.Command {
+	for field, value := range reflect.ValueOf(command).Elem().Fields() {
+		if field.Type.Kind() == reflect.Slice {
+			value.Set(reflect.MakeSlice(field.Type, 1, 1))
+		}
+	}
+	return command
+}
+
+func TestEachCommandCompilesInEachDialect(t *testing.T) {
+	for _, dialect := range dialects(t) {
+		t.Run(dialect, func(t *testing.T) {
+			book, err := statement.Compile(scripts.Files(), statement.Syntax{Folder: dialect, Quotes: `""`, MaxRows: 1, MaxArgs: 100}, "post")
+			require.NoError(t, err)
+			for _, command := range mappings.Catalogue() {
+				file, text := scriptOf(dialect, command)
+				assert.Regexp(t, `^$|;$`, text, "%s does not end its last statement", file)
+				statements := book.Render(nil, withOneRow(command))
+				for _, s := range statements {
+					assert.NotRegexp(t, `[{}]|\[\[|\]\]|--`, s.SQL, "%s leaves notation in its SQL", file)
+					assert.Len(t, s.Args, strings.Count(s.SQL, "?"), file)
+				}
+				if reflect.ValueOf(command).Elem().FieldByName("Query").IsValid() && text != "" {
+					assert.True(t, slices.ContainsFunc(statements, func(s statement.Statement) bool { return s.Query }), "%s gives no rows", file)
+				}
+			}
+		})
+	}
+}
+
+func TestEachFileIsUsed(t *testing.T) {
+	used := map[string]bool{path.Join(shared, "phrases.txt"): true}
+	for _, dialect := range dialects(t) {
+		used[path.Join(dialect, "phrases.txt")] = true
+		for _, command := range mappings.Catalogue() {
+			file, _ := scriptOf(dialect, command)
+			used[file] = true
+		}
+	}
+	// The folder itself also has the files whose names keep them from being embedded.
+	files, err := fs.Glob(os.DirFS("."), "*/*")
+	require.NoError(t, err)
+	require.NotEmpty(t, files)
+	for _, file := range files {
+		assert.True(t, used[file], "%s is no command's script, or every dialect has its own", file)
+	}
+}
+
+func TestNoDialectRepeatsASharedScript(t *testing.T) {
+	for _, command := range mappings.Catalogue() {
+		_, common := scriptOf(shared, command)
+		for _, dialect := range dialects(t) {
+			if file, text := scriptOf(dialect, command); path.Dir(file) != shared {
+				assert.False(t, text == common && common != "", "%s repeats the shared script", file)
+			}
+		}
+	}
+}
+
+type phrase struct{ folder, name string }
+
+func readPhrases(t *testing.T, folder string) map[phrase]string {
+	t.Helper()
+	text, found := read(path.Join(folder, "phrases.txt"))
+	require.True(t, found, folder)
+	phrases := map[phrase]string{}
+	for line := range strings.Lines(text) {
+		name, definition, defines := strings.Cut(line, "=")
+		if name = strings.TrimSpace(name); name != "" {
+			assert.True(t, defines, "%s: %s defines nothing", folder, name)
+			assert.NotContains(t, phrases, phrase{folder, name}, "it is defined twice")
+			phrases[phrase{folder, name}] = definition
+		}
+	}
+	return phrases
+}
+
+func TestEachPhraseIsUsed(t *testing.T) {
+	phrases, used := readPhrases(t, shared), map[phrase]bool{}
+	uses := regexp.MustCompile(`\{(\w+)`)
+	for _, dialect := range dialects(t) {
+		maps.Copy(phrases, readPhrases(t, dialect))
+		followed := map[string]bool{}
+		var follow func(text string)
+		follow = func(text string) {
+			for _, use := range uses.FindAllStringSubmatch(text, -1) {
+				p := phrase{dialect, use[1]}
+				if _, own := phrases[p]; !own {
+					p.folder = shared
+				}
+				if !followed[p.name] {
+					followed[p.name], used[p] = true, true
+					follow(phrases[p])
+				}
+			}
+		}
+		for _, command := range mappings.Catalogue() {
+			_, text := scriptOf(dialect, command)
+			follow(text)
+		}
+	}
+	for p := range phrases {
+		assert.True(t, used[p], "no script uses the phrase %s of %s", p.name, p.folder)
+	}
+}
+
+func TestEachParameterIsUsedBySomeDialect(t *testing.T) {
+	for _, command := range mappings.Catalogue() {
+		var texts string
+		for _, dialect := range dialects(t) {
+			_, text := scriptOf(dialect, command)
+			texts += text + "\n"
+		}
+		for _, folder := range append(dialects(t), shared) {
+			for p, definition := range readPhrases(t, folder) {
+				if strings.Contains(texts, "{"+p.name) {
+					texts += definition
+				}
+			}
+		}
+		for field := range reflect.TypeOf(command).Elem().Fields() {
+			if name := field.Tag.Get("db"); name != "" {
+				assert.True(t, regexp.MustCompile(":"+name+`\b`).MatchString(texts), "no script of %s uses :%s", nameOf(command), name)
+			}
+		}
+	}
+}

@@ -1,1 +1,0 @@
--- Most engines have no setting to check.
