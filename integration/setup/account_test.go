@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"net/url"
@@ -54,8 +55,15 @@ func (s *site) nativeDSN() string {
 		return fmt.Sprintf("%s:%s@tcp(%s)%s?%s", u.User.Username(), password, u.Host, u.Path, u.RawQuery)
 	}
 	settings := u.Query()
+	if s.engine == onMSSQL {
+		dsn := fmt.Sprintf("server=%s,%s;user id=%s;password=%s", u.Hostname(), cmp.Or(u.Port(), "1433"), u.User.Username(), password)
+		for name := range settings {
+			dsn += ";" + name + "=" + settings.Get(name)
+		}
+		return dsn
+	}
 	settings.Set("host", u.Hostname())
-	settings.Set("port", u.Port())
+	settings.Set("port", cmp.Or(u.Port(), "5432"))
 	settings.Set("user", u.User.Username())
 	settings.Set("password", password)
 	settings.Set("dbname", s.databaseName())

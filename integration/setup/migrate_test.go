@@ -21,10 +21,14 @@ func (s *site) tablesIn(schema string) int {
 }
 
 func (s *site) defaultSchema() string {
-	if s.isMySQL() {
+	switch s.engine {
+	case onPostgres:
+		return "public"
+	case onMSSQL:
+		return "dbo"
+	default:
 		return s.databaseName()
 	}
-	return "public"
 }
 
 // chooseSchema picks one that does not exist, and whose name needs quotes.
@@ -44,6 +48,7 @@ func TestMigrationsKeepApartFromAnApplicationsGoose(t *testing.T) {
 	t.Cleanup(goose.ResetGlobalMigrations)
 	dialects := map[engine]goose.Dialect{
 		onSQLite: goose.DialectSQLite3, onPostgres: goose.DialectPostgres, onMariaDB: goose.DialectMySQL, onMySQL: goose.DialectMySQL,
+		onMSSQL: goose.DialectMSSQL,
 	}
 	on(t, everywhere, func(s *site) {
 		files := fstest.MapFS{"00002_invoices.sql": {Data: []byte("-- +goose Up\nCREATE TABLE invoices (id INT);\n")}}

@@ -108,7 +108,7 @@ func TestAPgxPoolServesInEachQueryMode(t *testing.T) {
 	t.Parallel()
 	for _, mode := range []string{"cache_statement", "cache_describe", "describe_exec", "exec", "simple_protocol"} {
 		t.Run(mode, func(t *testing.T) {
-			s := newSite(t, onPostgres, testserver.Shared(t, onPostgres)).with("default_query_exec_mode", mode)
+			s := sharedSite(t, onPostgres).with("default_query_exec_mode", mode)
 			pool, err := pgxpool.New(s.ctx, s.dsn)
 			s.must.NoError(err)
 			s.Cleanup(pool.Close)

@@ -3,8 +3,10 @@ package setup
 import (
 	"context"
 	"database/sql"
+	"log"
 	"log/slog"
 	"net/url"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/restante-mq/restante/database"
+	"github.com/restante-mq/restante/database/mssql"
 	"github.com/restante-mq/restante/database/mysql"
 	"github.com/restante-mq/restante/database/postgres"
 	"github.com/restante-mq/restante/database/sqlite"
@@ -23,7 +26,15 @@ import (
 	"github.com/restante-mq/restante/storage/driver"
 )
 
-func TestMain(m *testing.M) { testserver.Main(m) }
+func TestMain(m *testing.M) {
+	if e := os.Getenv(childEngine); e != "" {
+		if err := child(engine(e), os.Getenv(childDSN)); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
+	testserver.Main(m)
+}
 
 type engine = testserver.Engine
 
@@ -32,6 +43,7 @@ const (
 	onPostgres        = testserver.Postgres
 	onMariaDB         = testserver.MariaDB
 	onMySQL           = testserver.MySQL
+	onMSSQL           = testserver.MSSQL
 
 	queue = "work"
 	// patience is how long a test may take before it counts as stuck.
@@ -42,7 +54,7 @@ var (
 	mysqlFamily = []engine{onMySQL, onMariaDB}
 	// installable servers can be started with settings of a test's own.
 	installable = []engine{onMySQL, onMariaDB, onPostgres}
-	servers     = installable
+	servers     = slices.Concat(installable, []engine{onMSSQL})
 	everywhere  = slices.Concat(servers, []engine{onSQLite})
 )
 
@@ -64,30 +76,52 @@ type site struct {
 // on runs a test on an empty database of each engine.
 func on(t *testing.T, engines []engine, test func(*site)) {
 	t.Helper()
+	onEach(t, engines, func(t *testing.T, e engine) { test(sharedSite(t, e)) })
+}
+
+func onEach(t *testing.T, engines []engine, test func(*testing.T, engine)) {
+	t.Helper()
 	t.Parallel()
 	for _, e := range engines {
 		t.Run(string(e), func(t *testing.T) {
 			t.Parallel()
-			if e == onSQLite {
-				test(newSite(t, e, nil))
-			} else {
-				test(newSite(t, e, testserver.Shared(t, e)))
-			}
+			test(t, e)
 		})
 	}
 }
 
-func newSite(t *testing.T, e engine, server *testserver.Server) *site {
-	s := &site{T: t, must: require.New(t), engine: e, server: server, options: storage.Options{
-		Identity: storage.Identity{Name: "test"}, DisableSweeper: true, CommitTimeout: patience, Logger: slog.New(slog.DiscardHandler),
-	}}
+func dialectOf(e engine) (*database.Dialect, func(*sql.DB) storage.Opener) {
 	switch e {
 	case onSQLite:
-		s.dialect, s.use, s.dsn = sqlite.Dialect(), sqlite.Use, filepath.Join(t.TempDir(), "store.db")
+		return sqlite.Dialect(), sqlite.Use
 	case onPostgres:
-		s.dialect, s.use, s.dsn = postgres.Dialect(), postgres.Use, server.NewDatabase(t)
+		return postgres.Dialect(), postgres.Use
+	case onMSSQL:
+		return mssql.Dialect(), mssql.Use
 	default:
-		s.dialect, s.use, s.dsn = mysql.Dialect(), mysql.Use, server.NewDatabase(t)
+		return mysql.Dialect(), mysql.Use
+	}
+}
+
+func quietOptions() storage.Options {
+	return storage.Options{
+		Identity: storage.Identity{Name: "test"}, DisableSweeper: true, CommitTimeout: patience, Logger: slog.New(slog.DiscardHandler),
+	}
+}
+
+func sharedSite(t *testing.T, e engine) *site {
+	if e == onSQLite {
+		return newSite(t, e, nil)
+	}
+	return newSite(t, e, testserver.Shared(t, e))
+}
+
+func newSite(t *testing.T, e engine, server *testserver.Server) *site {
+	s := &site{T: t, must: require.New(t), engine: e, server: server, options: quietOptions()}
+	if s.dialect, s.use = dialectOf(e); e == onSQLite {
+		s.dsn = filepath.Join(t.TempDir(), "store.db")
+	} else {
+		s.dsn = server.NewDatabase(t)
 	}
 	var cancel context.CancelFunc
 	s.ctx, cancel = context.WithTimeout(context.Background(), patience)
@@ -172,6 +206,8 @@ func (s *site) pool() *sql.DB {
 		return s.poolOf("sqlite", "file:"+s.dsn+sqliteSettings)
 	case onPostgres:
 		return s.poolOf("pgx", s.dsn)
+	case onMSSQL:
+		return s.poolOf("sqlserver", s.dsn)
 	default:
 		return s.poolOf("mysql", s.nativeDSN())
 	}
@@ -233,15 +269,4 @@ func receiveFrom[T any](s *site, c <-chan T) (value T) {
 		s.Fatal("gave up waiting on a channel")
 	}
 	return value
-}
-
-// wrapped returns an opener of the site's dialect whose driver is wrapped.
-func (s *site) wrapped(wrap func(driver.Driver) driver.Driver) storage.Opener {
-	return func(ctx context.Context, config driver.Config) (driver.Driver, error) {
-		d, err := s.dialect.Open(ctx, config)
-		if err != nil {
-			return nil, err
-		}
-		return wrap(d), nil
-	}
 }
