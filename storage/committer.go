@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"context"
 	"errors"
 	"runtime"
 	"slices"
@@ -19,6 +20,9 @@ const (
 // serverWorkers is how many commits may be on their way to a server, which can
 // work on one while it syncs another and the client prepares a third.
 const serverWorkers = 3
+
+// lonelyWrites in a row show that a caller has the store to itself.
+const lonelyWrites = 4
 
 // committer writes all that is waiting in one transaction, then answers each
 // caller. It has no timer: the next batch fills while this one syncs.
@@ -40,6 +44,11 @@ type committer struct {
 	due   []*line
 	// arrivals counts writes and receivers, to show whether more are coming.
 	arrivals int
+	// committing counts the commits under way, and lonely the writes in a row
+	// that found none under way or waiting.
+	committing, lonely int
+	// working counts the workers, and the callers that commit for themselves.
+	working sync.WaitGroup
 }
 
 func newCommitter(s *Store) *committer {
@@ -54,16 +63,38 @@ func poke(c chan struct{}) {
 	}
 }
 
-func (c *committer) submit(w *write) error {
+// submit hands a write to the workers. But a caller that has the store to itself
+// commits at once, since waking a worker and being woken would add a tenth to its time.
+func (c *committer) submit(ctx context.Context, w *write) error {
+	alone, err := c.admit(w)
+	if alone {
+		defer c.working.Done()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(c.store.alive, cancel)()
+		c.commit(ctx, []*write{w}, nil)
+	}
+	return err
+}
+
+func (c *committer) admit(w *write) (alone bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
-		return errStoreClosed()
+		return false, errStoreClosed()
+	}
+	awaited := slices.ContainsFunc(w.wakes, func(queue string) bool { return c.lines[queue] != nil })
+	if c.lonely++; awaited || c.committing+len(c.writes)+len(c.due) > 0 {
+		c.lonely = 0
+	}
+	if c.lonely >= lonelyWrites {
+		c.working.Add(1)
+		return true, nil
 	}
 	c.writes = append(c.writes, w)
 	c.arrivals++
 	poke(c.kick)
-	return nil
+	return false, nil
 }
 
 // close dismisses the receivers and returns when the last write is answered.
@@ -80,15 +111,14 @@ func (c *committer) close() {
 
 func (c *committer) run(workers int) {
 	defer close(c.stopped)
-	var working sync.WaitGroup
 	for range workers {
-		working.Go(func() {
+		c.working.Go(func() {
 			for writes, rounds := c.await(); len(writes)+len(rounds) > 0; writes, rounds = c.await() {
-				c.commit(writes, rounds)
+				c.commit(c.store.alive, writes, rounds)
 			}
 		})
 	}
-	working.Wait()
+	c.working.Wait()
 }
 
 // await returns the work of one commit, or none once the store has closed.
@@ -136,7 +166,7 @@ func (c *committer) next() (writes []*write, rounds []*round, closed bool) {
 	return writes, c.startRounds(), c.closed
 }
 
-func (c *committer) commit(writes []*write, rounds []*round) {
+func (c *committer) commit(ctx context.Context, writes []*write, rounds []*round) {
 	var batch driver.Batch
 	for _, w := range writes {
 		batch.Groups = append(batch.Groups, w.groups...)
@@ -145,17 +175,19 @@ func (c *committer) commit(writes []*write, rounds []*round) {
 		batch.Claims = append(batch.Claims, r.claim)
 	}
 	started := time.Now()
-	outcome, err := c.store.apply(c.store.alive, batch)
+	c.count(1)
+	outcome, err := c.store.apply(ctx, batch)
+	c.count(-1)
 	if err == nil {
 		c.answer(writes, rounds, outcome, started)
 		return
 	}
 	if len(writes)+len(rounds) > 1 && mayBeOneCallersFault(err) {
 		for i := range writes {
-			c.commit(writes[i:i+1], nil)
+			c.commit(ctx, writes[i:i+1], nil)
 		}
 		for i := range rounds {
-			c.commit(nil, rounds[i:i+1])
+			c.commit(ctx, nil, rounds[i:i+1])
 		}
 		return
 	}
@@ -165,6 +197,12 @@ func (c *committer) commit(writes []*write, rounds []*round) {
 	for _, r := range rounds {
 		c.failRound(r, err)
 	}
+}
+
+func (c *committer) count(commits int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.committing += commits
 }
 
 func mayBeOneCallersFault(err error) bool {
@@ -187,7 +225,7 @@ func (c *committer) answer(writes []*write, rounds []*round, outcome driver.Outc
 	}
 	// What goes back to a queue does so before its line claims again, to keep the order.
 	if len(leftovers) > 0 {
-		c.commit(leftovers, nil)
+		c.commit(c.store.alive, leftovers, nil)
 	}
 	c.reopen(rounds, woken)
 	if timed {

@@ -77,7 +77,7 @@ func (w *write) finish(results []driver.Result, err error) {
 
 // commit hands a write to the committer, and waits for its results.
 func (s *Store) commit(ctx context.Context, w *write) ([]driver.Result, error) {
-	if err := s.committer.submit(w); err != nil {
+	if err := s.committer.submit(ctx, w); err != nil {
 		return nil, err
 	}
 	select {

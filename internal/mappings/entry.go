@@ -19,6 +19,10 @@ type Entry struct {
 	Note     []byte `db:"note"`
 }
 
+func (e *Entry) fields() []any {
+	return []any{&e.ID, &e.Queue, &e.Seq, &e.Lane, &e.Place, &e.Priority, &e.Attempts, &e.Token, &e.Expires, &e.Size, &e.Shared, &e.Note}
+}
+
 // TakeReady locks the head of the ready lane, passing over entries that are locked.
 type TakeReady struct {
 	Query[Entry]
@@ -65,6 +69,8 @@ type Lease struct {
 	Token     int64 `db:"token"`
 	Shared    int   `db:"shared"`
 }
+
+func (l *Lease) fields() []any { return []any{&l.ID, &l.Partition, &l.Seq, &l.Token, &l.Shared} }
 
 // LockLeases is LockEntries for settling.
 type LockLeases struct {

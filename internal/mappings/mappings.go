@@ -43,8 +43,21 @@ type Query[R any] struct {
 	Rows []R `db:"-"`
 }
 
+// positional is a row type that is read for every message. It lists its fields
+// in the order of its columns, which spares the reflection.
+type positional interface{ fields() []any }
+
 // Scan appends to Rows.
 func (q *Query[R]) Scan(rows Rows) error {
+	var row R
+	if hot, ok := any(&row).(positional); ok {
+		for fields := hot.fields(); rows.Next(); q.Rows = append(q.Rows, row) {
+			if err := rows.Scan(fields...); err != nil {
+				return err
+			}
+		}
+		return rows.Err()
+	}
 	var more []R
 	err := sqlx.StructScan(rows, &more)
 	if q.Rows == nil {

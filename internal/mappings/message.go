@@ -63,6 +63,8 @@ type Message struct {
 	Body     []byte `db:"body"`
 }
 
+func (m *Message) fields() []any { return []any{&m.Seq, &m.ID, &m.Envelope, &m.Body} }
+
 // ReadMessages gives the messages of entries that are locked, in no order.
 type ReadMessages struct {
 	Query[Message]
@@ -74,6 +76,10 @@ type Content struct {
 	Entry  int64  `db:"entry"`
 	Reason []byte `db:"reason"`
 	Message
+}
+
+func (c *Content) fields() []any {
+	return []any{&c.Entry, &c.Seq, &c.ID, &c.Envelope, &c.Body, &c.Reason}
 }
 
 // ReadContents gives the contents of those entries that still exist, in no order.
