@@ -68,6 +68,7 @@ func (c *claim) look(tx *transaction) {
 	}
 	if c.Scan > 0 {
 		c.ready = mappings.TakeReady{Partition: partition, Queue: queue, Limit: c.Scan}
+		c.ready.Rows = make([]mappings.Entry, 0, c.Scan)
 		tx.add(&c.ready)
 	}
 	c.state = mappings.ReadQueue{Partition: partition, Queue: queue}
@@ -138,6 +139,7 @@ func (c *claim) decide(tx *transaction) {
 		}
 	}
 	if len(c.messages.Seqs) > 0 {
+		c.messages.Rows = make([]mappings.Message, 0, len(c.messages.Seqs))
 		tx.add(&c.messages)
 	}
 }

@@ -2,6 +2,7 @@ package database
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/restante-mq/restante/internal/mappings"
 	"github.com/restante-mq/restante/storage/driver"
@@ -55,7 +56,7 @@ func (tx *transaction) insert(inserts []*driver.Insert, staleIDs map[string]bool
 			}
 			remember.IDs = append(remember.IDs, mappings.NewID{ID: id, Digest: insert.Digest[:], Window: insert.Remember.Microseconds()})
 		}
-		tx.add(command)
+		tx.add(finishInsert(command))
 		if len(forget.IDs) > 0 {
 			tx.add(forget)
 		}
@@ -63,6 +64,23 @@ func (tx *transaction) insert(inserts []*driver.Insert, staleIDs map[string]bool
 			tx.add(remember)
 		}
 	}
+}
+
+// finishInsert returns the quickest command that does the work.
+func finishInsert(command *mappings.InsertMessages) mappings.Command {
+	entries := command.Entries
+	if len(entries) == 1 {
+		m := command.Messages[0]
+		return &mappings.InsertMessage{
+			Partition: command.Partition, ID: m.ID, Digest: m.Digest, Envelope: m.Envelope, Body: m.Body, NewEntry: entries[0],
+		}
+	}
+	timed := func(e mappings.NewEntry) bool { return e.TTL != 0 || e.Lane != int(driver.Ready) }
+	if command.Untimed = entries; slices.ContainsFunc(entries, timed) {
+		command.Untimed = slices.DeleteFunc(slices.Clone(entries), timed)
+		command.Timed = slices.DeleteFunc(slices.Clone(entries), func(e mappings.NewEntry) bool { return !timed(e) })
+	}
+	return command
 }
 
 func (tx *transaction) appendEntries(entries []mappings.NewEntry, insert *driver.Insert, ordinal int, id []byte) []mappings.NewEntry {

@@ -18,8 +18,8 @@ type knowledge struct {
 
 func newKnowledge() *knowledge {
 	return &knowledge{
-		Facts:  driver.NewFacts(),
-		leases: map[int64]mappings.Lease{}, staleIDs: map[string]bool{}, records: map[driver.RecordKey]mappings.RecordHead{},
+		Facts:    driver.NewFacts(),
+		staleIDs: map[string]bool{}, records: map[driver.RecordKey]mappings.RecordHead{},
 	}
 }
 
@@ -62,6 +62,7 @@ func (k *knowledge) gather(ctx context.Context, d *sqlDriver, run runner, batch 
 	}
 
 	locked, read := mappings.LockLeases{Keys: keys}, mappings.ReadLeases{Keys: keys}
+	locked.Rows = make([]mappings.Lease, 0, len(keys))
 	if len(keys) > 0 && rigour == looking {
 		commands = append(commands, &read)
 	} else if len(keys) > 0 {
@@ -96,6 +97,7 @@ func (k *knowledge) runWithPartition(
 }
 
 func (k *knowledge) learn(partition int64, leases []mappings.Lease, ids []mappings.KnownID, records map[string]*mappings.LockRecords) {
+	k.leases, k.Tokens = make(map[int64]mappings.Lease, len(leases)), make(map[int64]int64, len(leases))
 	for _, lease := range leases {
 		if lease.Partition == partition { // otherwise it has been adopted
 			k.leases[lease.ID], k.Tokens[lease.ID] = lease, lease.Token

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"database/sql"
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -19,7 +20,9 @@ import (
 	"github.com/restante-mq/restante/storage/driver"
 )
 
-func connect(_ context.Context, dsn string) (engine.Pool, error) {
+const unknownVariable = 1193
+
+func connect(ctx context.Context, dsn string) (engine.Pool, error) {
 	config, err := parseDSN(dsn)
 	if err != nil {
 		return nil, engine.BadDSN("mysql://user:password@host:port/database, or user:password@tcp(host:port)/database", err)
@@ -46,6 +49,18 @@ func connect(_ context.Context, dsn string) (engine.Pool, error) {
 	config.Params["innodb_lock_wait_timeout"] = "1"
 	// The server ends the transaction of a process that has been paused or cut off, and so frees its rows.
 	config.Params["wait_timeout"] = cmp.Or(config.Params["wait_timeout"], "30")
+	pool, err := openPool(ctx, config, "transaction_isolation")
+	if failure, ok := errors.AsType[*mysql.MySQLError](err); ok && failure.Number == unknownVariable {
+		return openPool(ctx, config, "tx_isolation") // its name before MariaDB 11.1
+	}
+	return pool, err
+}
+
+func openPool(ctx context.Context, config *mysql.Config, isolation string) (engine.Pool, error) {
+	config = config.Clone()
+	delete(config.Params, "transaction_isolation")
+	delete(config.Params, "tx_isolation")
+	config.Params[isolation] = "'READ-COMMITTED'"
 	connector, err := mysql.NewConnector(config)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", driver.ErrInvalid, err)
@@ -53,6 +68,9 @@ func connect(_ context.Context, dsn string) (engine.Pool, error) {
 	pool := engine.OwnPool(connector, config.Addr+"/"+config.DBName)
 	pool.Pool.SetConnMaxIdleTime(20 * time.Second)
 	pool.SendBatch = sendBatch
+	if err := pool.Pool.PingContext(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", pool, engine.Unreachable(ctx, err, classify)), pool.Close())
+	}
 	return pool, nil
 }
 
@@ -112,8 +130,13 @@ func loadCertificates(config *mysql.Config) error {
 // of those that give no rows.
 func sendBatch(ctx context.Context, conn *sql.Conn, statements []statement.Statement) error {
 	var text strings.Builder
-	var args []any
 	var queries []statement.Statement
+	length, count := len(statements), 0
+	for _, s := range statements {
+		length, count = length+len(s.SQL), count+len(s.Args)
+	}
+	text.Grow(length)
+	args := make([]any, 0, count)
 	for i, s := range statements {
 		if i > 0 {
 			text.WriteByte(';')

@@ -40,13 +40,13 @@ func Use(db *sql.DB) driver.Opener {
 }
 
 // Dialect gives access to the migrations.
-func Dialect() *database.Dialect { return dialect(connect) }
+func Dialect() *database.Dialect { return dialect(connect, "isolate") }
 
-func dialect(connect func(context.Context, string) (engine.Pool, error)) *database.Dialect {
+func dialect(connect func(context.Context, string) (engine.Pool, error), omit ...string) *database.Dialect {
 	return database.NewDialect(engine.Spec{
 		Name: "MySQL",
 		// From 1,000 values on, MariaDB turns a list into a subquery, which may scan the table.
-		Syntax:     statement.Syntax{Folder: "mysql", Quotes: "``", MaxRows: 500, MaxArgs: 65535},
+		Syntax:     statement.Syntax{Folder: "mysql", Omit: omit, Quotes: "``", MaxRows: 500, MaxArgs: 65535},
 		Migrations: migrations,
 		Goose:      goose.DialectMySQL,
 		Connect:    connect,

@@ -86,7 +86,8 @@ func Catalogue() []Command {
 		&FindQueues{}, &ListQueues{}, &CreateQueues{}, &ReadQueue{}, &LockQueue{}, &WritePolicy{}, &CountExpired{},
 		&ListSubscriptions{}, &ListPatterns{}, &AddSubscription{}, &DeleteSubscriptions{},
 
-		&GuardIDs{}, &FindIDs{}, &InsertMessages{}, &ReadMessages{}, &ReadContents{}, &DeleteMessages{}, &DropReferences{},
+		&GuardIDs{}, &FindIDs{}, &InsertMessage{}, &InsertMessages{},
+		&ReadMessages{}, &ReadContents{}, &DeleteMessages{}, &DropReferences{},
 		&RememberIDs{}, &ForgetIDs{}, &TakeForgottenIDs{},
 
 		&TakeReady{}, &FindDue{}, &ListHolders{}, &TakeEntries{}, &LockEntries{}, &LockLeases{}, &ReadLeases{},

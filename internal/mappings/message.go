@@ -46,13 +46,27 @@ type NewEntry struct {
 	Shared    int    `db:"shared"`
 }
 
+// InsertMessage is InsertMessages for one message with one entry, in less time.
+type InsertMessage struct {
+	Exec
+	Partition int64  `db:"partition"`
+	ID        []byte `db:"id"`
+	Digest    []byte `db:"digest"`
+	Envelope  []byte `db:"envelope"`
+	Body      []byte `db:"body"`
+	NewEntry
+}
+
 // InsertMessages stores count messages under rising sequences, and their entries.
+// These are also given in two parts, without and with a delay or a TTL.
 type InsertMessages struct {
 	Exec
 	Partition int64        `db:"partition"`
 	Count     int          `db:"count"`
 	Messages  []NewMessage `db:"messages"`
 	Entries   []NewEntry   `db:"entries"`
+	Untimed   []NewEntry   `db:"untimed"`
+	Timed     []NewEntry   `db:"timed"`
 }
 
 // Message is a stored message.

@@ -21,6 +21,8 @@ const sharedFolder = "shared"
 type Syntax struct {
 	// Folder holds its scripts.
 	Folder string
+	// Omit names phrases that are left out, since the sessions need not be told.
+	Omit []string
 	// Numbered precedes a placeholder's number. If it is empty, placeholders are "?".
 	Numbered string
 	// Quotes are the two characters around an identifier.
@@ -61,6 +63,9 @@ func Compile(files fs.FS, syntax Syntax, schema string) (*Book, error) {
 		return nil, err
 	}
 	phrases.texts["schema"] = book.schema
+	for _, name := range syntax.Omit {
+		phrases.texts[name] = ""
+	}
 	parser := newParser(reflectx.NewMapper("db"))
 	for _, command := range mappings.Catalogue() {
 		kind := reflect.TypeOf(command)

@@ -19,6 +19,8 @@ type template struct {
 	query bool
 	// fixedArgs and rowArgs count the placeholders outside and inside the brackets.
 	fixedArgs, rowArgs int
+	// fixedBytes and rowBytes are about as long as those texts come out.
+	fixedBytes, rowBytes int
 	// Without brackets the text never changes, so it is kept with its placeholders' parameters.
 	sql        string
 	parameters []*part
@@ -71,7 +73,9 @@ func (p parser) parseStatement(text string, command reflect.Type) (template, err
 	t.repeated, errs[1] = p.parseParts(repeated, command)
 	t.after, errs[2] = p.parseParts(after, command)
 	t.fixedArgs, t.rowArgs = len(t.before)+len(t.after)-2, len(t.repeated)-1
+	t.fixedBytes, t.rowBytes = len(before)+len(after), 2*t.rowArgs
 	for _, part := range t.repeated {
+		t.rowBytes += len(part.text)
 		if part.list && t.list != nil && !slices.Equal(t.list, part.field) {
 			return t, errors.New("brackets name two lists")
 		} else if part.list {

@@ -65,6 +65,7 @@ func (b *Book) bind(t *template, command mappings.Command, fields reflect.Value)
 
 func (b *Book) render(t *template, command mappings.Command, fields reflect.Value, from, to int) Statement {
 	r := renderer{numbered: b.syntax.Numbered, fields: fields, args: make([]any, 0, t.fixedArgs+t.rowArgs*(to-from))}
+	r.sql.Grow(t.fixedBytes + t.rowBytes*(to-from))
 	r.write(t.before, -1)
 	for row := from; row < to; row++ {
 		if row > from {

@@ -1,3 +1,3 @@
-UPDATE restante_deliveries {by_key_to_write}
+{update} restante_deliveries {by_key_to_write}
 SET lane = 2, place = :until, token = :token, attempts = attempts + 1
 {seeking restante_deliveries} WHERE id {in :keys};

@@ -1,8 +1,8 @@
-INSERT INTO restante_messages (partition_id, id, digest, refs, envelope, body)
+INSERT OR FAIL INTO restante_messages (partition_id, id, digest, refs, envelope, body)
 VALUES [[(:partition, :messages.id, :messages.digest, :messages.refs, :messages.envelope, :messages.body)]];
 
 -- A new row's key is one more than the greatest, so the messages are the last count.
-INSERT INTO restante_deliveries (partition_id, queue_id, seq, lane, place, priority, expires, size, shared)
+INSERT OR FAIL INTO restante_deliveries (partition_id, queue_id, seq, lane, place, priority, expires, size, shared)
 SELECT :partition, column1, origin + column2, column3, column4 + iif(column3 = 0, origin + column2, {now}),
   column5, {expiry column6}, column7, column8
 FROM (SELECT max(seq) - :count + 1 AS origin FROM restante_messages)

@@ -202,6 +202,9 @@ func (c Claim) deal(plan *Plan, entries []Entry, policy Policy, now time.Time) i
 		taker := c.Takers[i]
 		entry.Lane, entry.Due, entry.Token = Taken, now.Add(taker.Lease), c.Token
 		entry.Attempts++
+		if plan.Take[i] == nil {
+			plan.Take[i] = make([]Entry, 0, min(taker.Count, len(entries)/len(c.Takers)+1))
+		}
 		plan.Take[i] = append(plan.Take[i], entry)
 		sizes[i] += entry.Size
 		if !alone && len(plan.Take[i]) < taker.Count && sizes[i] < taker.Bytes {
