@@ -2,6 +2,7 @@ package database
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 
@@ -119,6 +120,8 @@ func (f failure) Unwrap() error { return f.error }
 func (db *database) explain(ctx context.Context, err error, committing bool) error {
 	fault := db.spec.Classify(err)
 	switch {
+	case errors.Is(err, sql.ErrTxDone):
+		err, fault = fmt.Errorf("%w: %w", driver.ErrInvalid, err), engine.Refused
 	case fault == engine.Busy:
 		err = fmt.Errorf("%w: %w", driver.ErrBusy, err)
 	case fault == engine.Refused || fault == engine.Raced:

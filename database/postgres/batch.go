@@ -3,6 +3,8 @@ package postgres
 import (
 	"context"
 	"database/sql"
+	"errors"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -31,7 +33,11 @@ func (b batcher) Send(ctx context.Context, statements []statement.Statement) err
 			queued.Query(func(r pgx.Rows) error { return s.Command.Scan(rows{r}) })
 		}
 	}
-	return b.to.SendBatch(ctx, &batch).Close()
+	err := b.to.SendBatch(ctx, &batch).Close()
+	if errors.Is(err, pgx.ErrTxClosed) {
+		return fmt.Errorf("%w: %w", err, sql.ErrTxDone)
+	}
+	return err
 }
 
 // rows gives pgx's rows the methods that sqlx scans through.
