@@ -119,6 +119,9 @@ func TestAReceiveCostsTheSameBehindAnyBacklog(t *testing.T) {
 		// The ready ones come last, so that a receive has to get past all the others.
 		for _, state := range []string{"delayed", "leased", "dead", "expired", "ready"} {
 			m.fill(sized(10_000, 1_000_000), state, 0)
+			if s.engine == onPostgres { // where an index keeps the entries of changed rows until then
+				m.vacuum()
+			}
 			cost := m.cost()
 			s.Logf("%s: %d, from %d", state, cost, base)
 			s.must.LessOrEqual(cost, 3*base, state)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/restante-mq/restante/database"
+	"github.com/restante-mq/restante/database/mssql"
 	"github.com/restante-mq/restante/database/mysql"
 	"github.com/restante-mq/restante/database/postgres"
 	"github.com/restante-mq/restante/database/sqlite"
@@ -20,12 +21,13 @@ const (
 	onPostgres        = testserver.Postgres
 	onMariaDB         = testserver.MariaDB
 	onMySQL           = testserver.MySQL
+	onMSSQL           = testserver.MSSQL
 )
 
 var (
 	// startable servers can also be had in private.
 	startable = []engine{onMySQL, onMariaDB, onPostgres}
-	servers   = []engine{onMySQL, onMariaDB, onPostgres}
+	servers   = []engine{onMySQL, onMariaDB, onPostgres, onMSSQL}
 	// installable engines can be watched, or killed, by one test alone.
 	installable = append([]engine{onSQLite}, startable...)
 	everywhere  = append([]engine{onSQLite}, servers...)
@@ -43,6 +45,8 @@ func dialectOf(e engine) dialect {
 		return dialect{sqlite.Dialect(), sqlite.Use}
 	case onPostgres:
 		return dialect{postgres.Dialect(), postgres.Use}
+	case onMSSQL:
+		return dialect{mssql.Dialect(), mssql.Use}
 	default:
 		return dialect{mysql.Dialect(), mysql.Use}
 	}

@@ -38,13 +38,17 @@ func privateServer(t testing.TB, e engine) *testserver.Server {
 	return p.server
 }
 
-// privateSettings let a test count PostgreSQL's work, and say when it vacuums.
+// privateSettings let a test count PostgreSQL's work and say when it vacuums, and see when MySQL has purged.
 func privateSettings(e engine) []testserver.Option {
-	if e != onPostgres {
+	switch e {
+	case onPostgres:
+		return []testserver.Option{
+			testserver.Setting("shared_preload_libraries", "pg_stat_statements"), testserver.Setting("autovacuum", "off"),
+		}
+	case onMySQL:
+		return []testserver.Option{testserver.Setting("innodb_purge_rseg_truncate_frequency", "1")}
+	default:
 		return nil
-	}
-	return []testserver.Option{
-		testserver.Setting("shared_preload_libraries", "pg_stat_statements"), testserver.Setting("autovacuum", "off"),
 	}
 }
 

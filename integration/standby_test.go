@@ -29,6 +29,8 @@ func (s *site) requireNoOpenTransaction() {
 		s.must.Zero(busy)
 	case onPostgres:
 		s.must.Zero(s.number("SELECT COUNT(*) FROM pg_stat_activity WHERE datname = current_database() AND state LIKE 'idle in%'"))
+	case onMSSQL:
+		s.exec("BEGIN TRANSACTION; SELECT COUNT(*) FROM restante_partitions WITH (UPDLOCK, NOWAIT); ROLLBACK")
 	default:
 		// A transaction keeps a shared lock on each table that it has read.
 		s.exec("SET lock_wait_timeout = 1; LOCK TABLES restante_partitions WRITE, restante_fences WRITE; UNLOCK TABLES")

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/restante-mq/restante/database/mssql"
 	"github.com/restante-mq/restante/database/mysql"
 	"github.com/restante-mq/restante/database/postgres"
 	"github.com/restante-mq/restante/database/sqlite"
@@ -34,7 +35,7 @@ type worker struct {
 
 func main() {
 	openers := map[string]storage.Opener{
-		"sqlite": sqlite.Open, "postgres": postgres.Open, "mariadb": mysql.Open, "mysql": mysql.Open,
+		"sqlite": sqlite.Open, "postgres": postgres.Open, "mariadb": mysql.Open, "mysql": mysql.Open, "mssql": mssql.Open,
 	}
 	roles := map[string]func(*worker){
 		"produce": produce, "consume": consume, "hold": holdLock, "fill": fill, "drain": drain, "ack": ackOnCue,
