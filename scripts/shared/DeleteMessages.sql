@@ -1,1 +1,1 @@
-{delete_by_key restante_messages} WHERE seq {in :seqs};
+{delete_by_key restante_messages} WHERE seq {in :seqs} {no_scan refs};
