@@ -134,16 +134,18 @@ func TestOutboxAcknowledgesSoleAndSharedMessages(t *testing.T) {
 	})
 }
 
-func TestOutboxStoresAnIDAgainThatItHasAcknowledged(t *testing.T) {
+func TestOutboxSendsAMessageOnUnderANewID(t *testing.T) {
 	asCallers(t, everywhere, func(c *caller) {
 		c.send(c.store, queue, "again")
-		for _, next := range []string{queue, "onward"} {
-			d := c.take(c.store, queue)
-			tx := c.begin()
-			c.must.NoError(tx.Ack(c.ctx, d))
-			c.must.False(c.sendIn(tx, next, d.Message).Duplicate)
-			c.must.NoError(tx.commit())
+		d := c.take(c.store, queue)
+		tx := c.begin()
+		c.must.NoError(tx.Ack(c.ctx, d))
+		if c.engine != onSQLite { // on a server the ID is stored until the commit
+			_, err := tx.Send(c.ctx, "onward", d.Message)
+			c.must.ErrorIs(err, storage.ErrConflict)
 		}
+		c.sendIn(tx, "onward", storage.Message{Body: d.Body})
+		c.must.NoError(tx.commit())
 		c.must.Equal([]string{"again"}, c.drain(c.store, "onward"))
 		c.requireNothingStored()
 	})

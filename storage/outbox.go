@@ -39,6 +39,9 @@ func (o *Outbox) Publish(ctx context.Context, topic string, m Message, options .
 // [ErrLeaseLost]. Their leases are no longer renewed, but nobody else can take
 // them while it is open. After a rollback they return when their leases end, or
 // sooner if they are nacked or released.
+//
+// Their IDs may count as stored until after the commit, so give a new ID to a
+// message that is sent on in the same transaction.
 func (o *Outbox) Ack(ctx context.Context, deliveries ...*Delivery) error {
 	_, err := o.Apply(ctx, &Batch{acks: deliveries})
 	return err
