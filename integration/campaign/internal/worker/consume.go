@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/restante-mq/restante/integration/campaign/internal/history"
@@ -16,6 +17,8 @@ const (
 	dawdle = Lease * 3 / 2
 	// settleTries bounds the repeats of a settlement that fails.
 	settleTries = 3
+	// stint is how many messages a prefetching consumer hands out: enough for it to read ahead.
+	stint = 200
 )
 
 type consumer struct {
@@ -66,32 +69,42 @@ func (c *consumer) poll(ctx context.Context) {
 	}
 }
 
-// stream handles the queue through a prefetching consumer, many messages at once.
+// stream handles the queue through prefetching consumers, many messages at once.
 func (c *consumer) stream(ctx context.Context) {
-	source, err := c.store.Consumer(c.queue.Name, storage.Lease(Lease))
+	handlers := make(chan struct{}, 64)
+	for {
+		c.streamStint(ctx, handlers)
+	}
+}
+
+// streamStint uses one consumer up to its limit. A prefetched message may have
+// been claimed at any time since its consumer began, so the limit keeps that recent.
+func (c *consumer) streamStint(ctx context.Context, handlers chan struct{}) {
+	call := history.Call{Op: history.Receive, Begin: history.Now(), Queue: c.queue.Name, Length: Lease}
+	source, err := c.store.Consumer(c.queue.Name, storage.Lease(Lease), storage.Limit(stint))
 	if err != nil {
 		panic(err)
 	}
-	handlers := make(chan struct{}, 64)
-	call := history.Call{Op: history.Receive, Queue: c.queue.Name, Length: Lease}
-	for {
-		// What comes from the buffer was claimed since it was last empty.
-		if source.Buffered() == 0 {
-			call.Begin = history.Now()
-		}
+	var handling sync.WaitGroup
+	for handed := 0; handed < stint; {
 		delivery, err := source.Next(ctx)
 		if err != nil {
 			c.take(call, nil, err)
 			continue
 		}
+		handed++
 		j := c.take(call, []*storage.Delivery{delivery}, nil)[0]
 		handlers <- struct{}{}
-		go func() {
+		handling.Go(func() {
 			time.Sleep(j.due - history.Now())
 			c.handle(ctx, j)
 			<-handlers
-		}()
+		})
 	}
+	go func() {
+		handling.Wait()
+		_ = source.Close() // failing that, the leases lapse
+	}()
 }
 
 // take logs a receive, and decides the fate of each delivery.
