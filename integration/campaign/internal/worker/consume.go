@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/restante-mq/restante/integration/campaign/internal/history"
@@ -86,6 +87,7 @@ func (c *consumer) streamStint(ctx context.Context, handlers chan struct{}) {
 		panic(err)
 	}
 	var handling sync.WaitGroup
+	var unsettled atomic.Bool
 	for handed := 0; handed < stint; {
 		delivery, err := source.Next(ctx)
 		if err != nil {
@@ -97,13 +99,17 @@ func (c *consumer) streamStint(ctx context.Context, handlers chan struct{}) {
 		handlers <- struct{}{}
 		handling.Go(func() {
 			time.Sleep(j.due - history.Now())
-			c.handle(ctx, j)
+			if !c.handle(ctx, j) {
+				unsettled.Store(true)
+			}
 			<-handlers
 		})
 	}
 	go func() {
-		handling.Wait()
-		_ = source.Close() // failing that, the leases lapse
+		// Closing would release what failed to settle, and refund an attempt that the checker has seen.
+		if handling.Wait(); !unsettled.Load() {
+			_ = source.Close() // it holds nothing
+		}
 	}()
 }
 
@@ -150,15 +156,15 @@ func (c *consumer) decide(item history.Item) job {
 	return j
 }
 
-func (c *consumer) handle(ctx context.Context, j job) {
+func (c *consumer) handle(ctx context.Context, j job) (settled bool) {
 	if j.extends {
 		c.settle(ctx, history.Extend, j)
 	}
-	c.settle(ctx, j.op, j)
+	return c.settle(ctx, j.op, j)
 }
 
 // settle takes several jobs only to acknowledge deliveries of one receive.
-func (c *consumer) settle(ctx context.Context, op history.Op, jobs ...job) {
+func (c *consumer) settle(ctx context.Context, op history.Op, jobs ...job) (answered bool) {
 	call := history.Call{Op: op, Take: jobs[0].take, Length: jobs[0].delay}
 	if op == history.Extend {
 		call.Length = Lease
@@ -170,10 +176,11 @@ func (c *consumer) settle(ctx context.Context, op history.Op, jobs ...job) {
 	for range settleTries {
 		result := c.log.Do(call, func() history.Result { return c.tell(ctx, call, deliveries) })
 		if result.Outcome == history.Confirmed || result.Outcome == history.Lost {
-			return
+			return true
 		}
 		time.Sleep(retryPause)
 	}
+	return false
 }
 
 func (c *consumer) tell(ctx context.Context, call history.Call, deliveries []*storage.Delivery) history.Result {
