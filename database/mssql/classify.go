@@ -46,11 +46,8 @@ func classifyOne(failure mssql.Error) engine.Fault {
 		return engine.Raced
 	case 1222, thrownBusy: // lock timeout
 		return engine.Busy
-	case unmapped: // only the text tells a lock timeout from, say, a shutdown
-		if strings.Contains(failure.Message, "lock timeout") {
-			return engine.Busy
-		}
-		return engine.Lost
+	case unmapped:
+		return classifyUnmapped(failure.Message)
 	case 0, 596, 6005, 40143, 40197, 40613: // no reason given, killed, shutdown, Azure's failovers
 		return engine.Lost
 	case 3906, 976, 978, 983: // read only or a secondary: a demoted primary, whose connections are no use any more
@@ -62,4 +59,16 @@ func classifyOne(failure mssql.Error) engine.Fault {
 		return engine.Unavailable
 	}
 	return engine.Refused
+}
+
+// classifyUnmapped has only the text to tell these from, say, a shutdown.
+func classifyUnmapped(text string) engine.Fault {
+	switch {
+	case strings.Contains(text, "lock timeout"):
+		return engine.Busy
+	case strings.HasPrefix(text, "permission denied"):
+		return engine.Refused
+	default:
+		return engine.Lost
+	}
 }

@@ -42,6 +42,7 @@ func TestErrorsAreClassified(t *testing.T) {
 			"no such database": numbered(4060, 11),
 			"no permission":    numbered(229, 14),
 			"no such table":    numbered(208, 16),
+			"on Babelfish":     babelfish("permission denied for schema post_dbo"),
 		},
 		engine.Unavailable: {
 			"full log":      numbered(9002, 17),

@@ -1,1 +1,2 @@
-ROLLBACK TRANSACTION :name;
+{name_savepoint}
+ROLLBACK TRANSACTION @savepoint;

@@ -1,3 +1,4 @@
 -- A savepoint is never released. Under one name, a call that failed to make its
 -- own would roll back to that of an earlier call.
-SAVE TRANSACTION :name;
+{name_savepoint}
+SAVE TRANSACTION @savepoint;
