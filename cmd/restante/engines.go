@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/restante-mq/restante/database"
+	"github.com/restante-mq/restante/database/mssql"
 	"github.com/restante-mq/restante/database/mysql"
 	"github.com/restante-mq/restante/database/postgres"
 	"github.com/restante-mq/restante/database/sqlite"
@@ -24,6 +25,7 @@ func engines() []engine {
 		{"Sqlite", []string{"sqlite:"}, sqlite.Dialect},
 		{"PostgreSql", []string{"postgres://", "postgresql://"}, postgres.Dialect},
 		{"MySql", []string{"mysql://", "mariadb://"}, mysql.Dialect},
+		{"MsSql", []string{"sqlserver://"}, mssql.Dialect},
 		{"Memory", []string{"memory:"}, nil},
 	}
 }

@@ -6,6 +6,7 @@ package builtin
 import (
 	"errors"
 
+	"github.com/restante-mq/restante/database/mssql"
 	"github.com/restante-mq/restante/database/mysql"
 	"github.com/restante-mq/restante/database/postgres"
 	"github.com/restante-mq/restante/database/sqlite"
@@ -20,6 +21,7 @@ func Register(registry *factory.Registry) error {
 		registry.Register("Sqlite", sqlite.Open),
 		registry.Register("PostgreSql", postgres.Open),
 		registry.Register("MySql", mysql.Open),
+		registry.Register("MsSql", mssql.Open),
 		registry.Register("Memory", memory.Open),
 	)
 }

@@ -13,7 +13,7 @@ import (
 
 func TestRegisteringTwiceIsAnError(t *testing.T) {
 	registry := builtin.NewRegistry(factory.Settings{})
-	require.Subset(t, registry.Names(), []string{"Sqlite", "Memory"})
+	require.Subset(t, registry.Names(), []string{"Sqlite", "PostgreSql", "MySql", "MsSql", "Memory"})
 	require.ErrorIs(t, builtin.Register(registry), factory.ErrRegistered)
 }
 
