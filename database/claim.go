@@ -121,6 +121,7 @@ func (c *claim) decide(tx *transaction) {
 		tx.add(&mappings.PromoteEntries{Keys: keysOf(c.plan.Promote)})
 	}
 	if len(c.plan.Retire) > 0 {
+		tx.cleared += len(c.plan.Retire)
 		tx.add(&mappings.RetireEntries{Keys: keysOf(c.plan.Retire)})
 	}
 	for reason, entries := range c.plan.Bury {

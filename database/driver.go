@@ -18,6 +18,7 @@ type sqlDriver struct {
 	*database
 	partition int64
 	queues    queueCache
+	vacuum    *vacuum
 	// instance tells this driver's notifications from the others'.
 	instance string
 }
@@ -31,11 +32,17 @@ func openDriver(ctx context.Context, db *database, config driver.Config) (*sqlDr
 	if errors.Is(err, driver.ErrNotFound) {
 		partition, err = d.createPartition(ctx, config.Partition)
 	}
-	d.partition = partition.ID
-	return d, err
+	if err != nil {
+		return nil, err
+	}
+	d.partition, d.vacuum = partition.ID, startVacuum(ctx, db, config.Logger)
+	return d, nil
 }
 
-func (d *sqlDriver) Close() error { return d.pool.Close() }
+func (d *sqlDriver) Close() error {
+	d.vacuum.close()
+	return d.pool.Close()
+}
 
 func (d *sqlDriver) OnServer() bool { return !d.spec.Embedded }
 

@@ -61,6 +61,7 @@ func (e effect) command(keys []int64) mappings.Command {
 // remove: a lock on its message would stall the other queues' consumers.
 func (tx *transaction) remove(entries []mappings.Lease) {
 	var keys, marked, sole []int64
+	tx.cleared += len(entries)
 	references := map[int64]int{}
 	for _, entry := range entries {
 		switch {

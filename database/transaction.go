@@ -31,6 +31,8 @@ type transaction struct {
 
 	queued []mappings.Command
 	begun  bool
+	// cleared counts the entries that it removes, or sets aside as expired.
+	cleared int
 	// found are queues looked up here, whose keys hold only once it has committed.
 	found map[string]queueRef
 }
@@ -143,6 +145,7 @@ func (d *sqlDriver) try(ctx context.Context, fence driver.Fence, work func(*tran
 	conn.Release(err != nil && (isDeadConnection(err) || !tx.rollback(ctx)))
 	if err == nil {
 		d.queues.learn(tx.found)
+		d.vacuum.note(tx.cleared)
 	}
 	return err
 }

@@ -75,7 +75,7 @@ func (q *Query[R]) Reset() { q.Rows = nil }
 func Catalogue() []Command {
 	return []Command{
 		&Begin{}, &Tune{}, &Commit{}, &Rollback{}, &Savepoint{}, &ReleaseSavepoint{}, &RollbackToSavepoint{},
-		&ReadClock{}, &ReadSettings{}, &Listen{}, &Notify{},
+		&ReadClock{}, &ReadSettings{}, &Listen{}, &Notify{}, &Vacuum{},
 		&FindSchema{}, &CreateSchema{}, &ReadSchema{}, &LockSchema{}, &UnlockSchema{},
 
 		&FindPartition{}, &ReadPartition{}, &ListPartitions{}, &CreatePartition{}, &DeletePartition{},

@@ -45,6 +45,9 @@ type Setting struct {
 // ReadSettings gives the settings that the driver depends on.
 type ReadSettings struct{ Query[Setting] }
 
+// Vacuum clears away dead rows, outside any transaction, where the engine leaves them.
+type Vacuum struct{ Exec }
+
 // Listen subscribes the connection to notifications, where there are any.
 type Listen struct{ Exec }
 

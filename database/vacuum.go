@@ -1,0 +1,70 @@
+package database
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/restante-mq/restante/database/internal/engine"
+	"github.com/restante-mq/restante/internal/mappings"
+)
+
+const (
+	// vacuumAfter is how many entries leave the head of a lane between vacuums.
+	vacuumAfter = 50_000
+	// vacuumRest is how many times longer than a vacuum the pause after it is.
+	vacuumRest = 10
+)
+
+// vacuum has the engine clear away dead rows as they pile up. Each claim must
+// step over them, and PostgreSQL by itself looks only once a minute.
+type vacuum struct {
+	dead    atomic.Int64
+	wanted  chan struct{}
+	stop    context.CancelFunc
+	stopped chan struct{}
+}
+
+func startVacuum(ctx context.Context, db *database, log *slog.Logger) *vacuum {
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	v := &vacuum{wanted: make(chan struct{}, 1), stop: stop, stopped: make(chan struct{})}
+	go v.run(ctx, db, log)
+	return v
+}
+
+func (v *vacuum) note(entries int) {
+	if v.dead.Add(int64(entries)) < vacuumAfter {
+		return
+	}
+	select {
+	case v.wanted <- struct{}{}:
+		v.dead.Store(0)
+	default:
+	}
+}
+
+func (v *vacuum) run(ctx context.Context, db *database, log *slog.Logger) {
+	defer close(v.stopped)
+	statements := db.render(nil, &mappings.Vacuum{})
+	for len(statements) > 0 {
+		select {
+		case <-v.wanted:
+		case <-ctx.Done():
+			return
+		}
+		started := time.Now()
+		if err := db.once(ctx, engine.ForReading, statements); err != nil {
+			log.DebugContext(ctx, "cannot vacuum", "error", err)
+		}
+		select {
+		case <-time.After(vacuumRest * time.Since(started)):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (v *vacuum) close() {
+	v.stop()
+	<-v.stopped
+}
