@@ -27,15 +27,16 @@ func openDriver(ctx context.Context, db *database, config driver.Config) (*sqlDr
 	if _, err := db.ensureSchema(ctx, config); err != nil {
 		return nil, err
 	}
-	d := &sqlDriver{database: db, instance: rand.Text()}
+	d := &sqlDriver{database: db, instance: rand.Text(), vacuum: startVacuum(ctx, db, config.Logger)}
 	partition, err := d.findPartition(ctx, d.read, config.Partition)
 	if errors.Is(err, driver.ErrNotFound) {
 		partition, err = d.createPartition(ctx, config.Partition)
 	}
 	if err != nil {
+		d.vacuum.close()
 		return nil, err
 	}
-	d.partition, d.vacuum = partition.ID, startVacuum(ctx, db, config.Logger)
+	d.partition = partition.ID
 	return d, nil
 }
 

@@ -13,13 +13,15 @@ type knowledge struct {
 	leases map[int64]mappings.Lease
 	// staleIDs are remembered past their window, and must go before they return.
 	staleIDs map[string]bool
-	records  map[driver.RecordKey]mappings.RecordHead
+	// remembered are the IDs that are known even without their messages.
+	remembered map[string]bool
+	records    map[driver.RecordKey]mappings.RecordHead
 }
 
 func newKnowledge() *knowledge {
 	return &knowledge{
 		Facts:    driver.NewFacts(),
-		staleIDs: map[string]bool{}, records: map[driver.RecordKey]mappings.RecordHead{},
+		staleIDs: map[string]bool{}, remembered: map[string]bool{}, records: map[driver.RecordKey]mappings.RecordHead{},
 	}
 }
 
@@ -110,7 +112,9 @@ func (k *knowledge) learn(partition int64, leases []mappings.Lease, ids []mappin
 		}
 		var digest driver.Digest
 		copy(digest[:], row.Digest)
-		k.Digests[string(row.ID)] = digest
+		if k.Digests[string(row.ID)] = digest; row.Remembered != 0 {
+			k.remembered[string(row.ID)] = true
+		}
 	}
 	for collection, command := range records {
 		for _, row := range command.Rows {

@@ -26,16 +26,23 @@ type SchemaStatus struct {
 	OldestCode int
 }
 
-// Status reads the schema's version at config's DSN and Schema, and creates no
-// table or file.
+// Status reads the schema's version at config's DSN and Schema, and changes nothing.
 func (d *Dialect) Status(ctx context.Context, config driver.Config) (SchemaStatus, error) {
-	if d.spec.Absent != nil && d.spec.Absent(config.DSN) {
-		if _, err := d.compile(config.Schema); err != nil {
-			return SchemaStatus{}, err
-		}
-		return emptyStatus(d.spec)
+	read := func(db *database) (SchemaStatus, error) { return db.schemaStatus(ctx) }
+	if d.spec.Look == nil {
+		return d.withDatabase(ctx, config, read)
 	}
-	return d.withDatabase(ctx, config, func(db *database) (SchemaStatus, error) { return db.schemaStatus(ctx) })
+	book, err := d.compile(config.Schema)
+	if err != nil {
+		return SchemaStatus{}, err
+	}
+	db := &database{spec: d.spec, book: book}
+	if db.pool, err = d.spec.Look(config.DSN); errors.Is(err, engine.ErrAbsent) {
+		return emptyStatus(d.spec)
+	} else if err != nil {
+		return SchemaStatus{}, fmt.Errorf("opening %s: %w", d.spec.Name, err)
+	}
+	return db.useAndClose(read)
 }
 
 // Migrate brings the schema at config's DSN and Schema up to date. Any number of
@@ -52,6 +59,10 @@ func (d *Dialect) withDatabase(
 	if err != nil {
 		return SchemaStatus{}, err
 	}
+	return db.useAndClose(use)
+}
+
+func (db *database) useAndClose(use func(*database) (SchemaStatus, error)) (SchemaStatus, error) {
 	status, err := use(db)
 	if err != nil {
 		return status, db.abandon(err)

@@ -40,9 +40,9 @@ func (o outbox) Apply(ctx context.Context, d driver.Driver, group driver.Group, 
 	if err := sqlDriver.checkSizes(batch.Groups); err != nil {
 		return driver.Result{}, err
 	}
-	for try := 1; ; try++ {
+	for try, raced := 1, false; ; try++ {
 		tx := &transaction{sqlDriver: sqlDriver, sender: o.sender, callers: true, savepoint: rand.Text()}
-		result, err := tx.applyInCallers(ctx, batch)
+		result, err := tx.applyInCallers(ctx, batch, raced)
 		if err == nil {
 			return result, nil
 		}
@@ -51,16 +51,19 @@ func (o outbox) Apply(ctx context.Context, d driver.Driver, group driver.Group, 
 		if !intact || try == outboxTries || !hasFault(err, engine.Raced) && !errors.Is(err, driver.ErrBusy) {
 			return driver.Result{}, err
 		}
+		raced = raced || hasFault(err, engine.Raced)
 		stagger(try)
 	}
 }
 
-func (tx *transaction) applyInCallers(ctx context.Context, batch driver.Batch) (driver.Result, error) {
+func (tx *transaction) applyInCallers(ctx context.Context, batch driver.Batch, raced bool) (driver.Result, error) {
 	fence, known := batch.Fence, newKnowledge()
+	var committed *knowledge
 	if !tx.spec.Embedded {
-		result, err := tx.prepareOutside(ctx, batch, known)
-		if err != nil || result.Err != nil {
-			return result, err
+		var refusal driver.Result
+		var err error
+		if committed, refusal, err = tx.prepareOutside(ctx, batch); err != nil || refusal.Err != nil {
+			return refusal, err
 		}
 		group := batch.Groups[0]
 		group.Version = 0
@@ -68,6 +71,9 @@ func (tx *transaction) applyInCallers(ctx context.Context, batch driver.Batch) (
 	}
 	if err := known.gather(ctx, tx.sqlDriver, tx.run, batch, lockingLeases); err != nil {
 		return driver.Result{}, err
+	}
+	if committed != nil {
+		known.reconcile(committed, raced)
 	}
 	results, err := tx.writeGroups(ctx, batch.Groups, known)
 	if err != nil {
@@ -77,23 +83,41 @@ func (tx *transaction) applyInCallers(ctx context.Context, batch driver.Batch) (
 	return results[0], tx.commit(ctx, fence)
 }
 
-// prepareOutside uses the store's own connections for two things. It judges the
-// group by what is committed now, since the caller's snapshot may be old. And it
-// creates new queues, which other producers would otherwise wait for.
-func (tx *transaction) prepareOutside(ctx context.Context, batch driver.Batch, known *knowledge) (driver.Result, error) {
-	outside := newKnowledge()
-	if err := outside.gather(ctx, tx.sqlDriver, tx.read, batch, looking); err != nil {
-		return driver.Result{}, err
+// prepareOutside uses the store's own connections for two things. It reads what
+// is committed now, since the caller's snapshot may be old. And it creates new
+// queues, which other producers would otherwise wait for.
+func (tx *transaction) prepareOutside(ctx context.Context, batch driver.Batch) (*knowledge, driver.Result, error) {
+	committed := newKnowledge()
+	if err := committed.gather(ctx, tx.sqlDriver, tx.read, batch, looking); err != nil {
+		return nil, driver.Result{}, err
 	}
-	maps.Copy(known.Digests, outside.Digests)
-	maps.Copy(known.staleIDs, outside.staleIDs)
-	result := driver.Judge(batch.Groups, outside.Facts)[0]
+	facts := committed.Facts
+	facts.Digests = map[string]driver.Digest{} // IDs are judged once the caller's view is known too
+	result := driver.Judge(batch.Groups, facts)[0]
 	if result.Err != nil {
-		return result, nil
+		return nil, result, nil
 	}
 	queues := queuesOf(appendNew(nil, &batch.Groups[0], result))
 	if len(tx.unknownQueues(queues)) == 0 {
-		return result, nil
+		return committed, result, nil
 	}
-	return result, tx.write(ctx, batch.Fence, func(own *transaction) error { return own.ensureQueues(ctx, queues...) })
+	return committed, result, tx.write(ctx, batch.Fence, func(own *transaction) error { return own.ensureQueues(ctx, queues...) })
+}
+
+// reconcile adds what is committed to what a caller's transaction sees. Where
+// only one of them has a message, either the snapshot is old or the transaction
+// has itself sent or acknowledged it. The unique index knows which: so the ID
+// counts as new until an insert has raced.
+func (k *knowledge) reconcile(committed *knowledge, raced bool) {
+	maps.Copy(k.staleIDs, committed.staleIDs)
+	for id := range k.Digests {
+		if _, agreed := committed.Digests[id]; !agreed && !raced && !k.remembered[id] {
+			delete(k.Digests, id)
+		}
+	}
+	for id, digest := range committed.Digests {
+		if _, agreed := k.Digests[id]; agreed || raced || committed.remembered[id] {
+			k.Digests[id] = digest
+		}
+	}
 }

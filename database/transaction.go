@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/restante-mq/restante/database/internal/engine"
@@ -47,9 +48,21 @@ func (tx *transaction) run(ctx context.Context, commands ...mappings.Command) er
 	if tx.add(commands...); len(tx.queued) == 0 {
 		return nil
 	}
+	if err := tx.lockFile(ctx); err != nil {
+		return err
+	}
 	statements := tx.render(tx.render(nil, tx.begin()...), tx.queued...)
 	tx.queued = tx.queued[:0]
 	return tx.send(ctx, tx.sender, statements, false)
+}
+
+// lockFile waits for an embedded engine's write lock before anything else is
+// rendered, since rendering reads the host's clock.
+func (tx *transaction) lockFile(ctx context.Context) error {
+	if !tx.spec.Embedded {
+		return nil
+	}
+	return tx.send(ctx, tx.sender, tx.render(nil, tx.begin()...), false)
 }
 
 func (tx *transaction) begin() []mappings.Command {
@@ -66,6 +79,9 @@ func (tx *transaction) begin() []mappings.Command {
 func (tx *transaction) commit(ctx context.Context, fence driver.Fence) error {
 	if !tx.begun && len(tx.queued) == 0 {
 		return nil
+	}
+	if err := tx.lockFile(ctx); err != nil {
+		return err
 	}
 	if fence != 0 {
 		tx.add(&mappings.HoldFence{Partition: tx.partition, Token: int64(fence)})
@@ -92,7 +108,13 @@ func (tx *transaction) rollback(ctx context.Context) bool {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rollbackTimeout)
 	defer cancel()
-	return tx.send(ctx, tx.sender, tx.render(nil, undo), false) == nil
+	// One at a time, since an aborted transaction cannot even prepare what follows the rollback.
+	for one := range slices.Chunk(tx.render(nil, undo), 1) {
+		if tx.send(ctx, tx.sender, one, false) != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // write runs work in a transaction under a fence, more than once if a try has

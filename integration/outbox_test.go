@@ -134,20 +134,30 @@ func TestOutboxAcknowledgesSoleAndSharedMessages(t *testing.T) {
 	})
 }
 
-func TestOutboxSendsAMessageOnUnderANewID(t *testing.T) {
+func TestOutboxSendsOnAMessageThatItHasAcknowledged(t *testing.T) {
 	asCallers(t, everywhere, func(c *caller) {
-		c.send(c.store, queue, "again")
-		d := c.take(c.store, queue)
-		tx := c.begin()
-		c.must.NoError(tx.Ack(c.ctx, d))
-		if c.engine != onSQLite { // on a server the ID is stored until the commit
-			_, err := tx.Send(c.ctx, "onward", d.Message)
-			c.must.ErrorIs(err, storage.ErrConflict)
+		for _, onward := range []string{queue, "onward"} {
+			c.send(c.store, queue, "again")
+			d := c.take(c.store, queue)
+			tx := c.begin()
+			c.must.NoError(tx.Ack(c.ctx, d))
+			c.must.False(c.sendIn(tx, onward, d.Message).Duplicate)
+			c.must.NoError(tx.commit())
+			c.must.Equal([]string{"again"}, c.drain(c.store, onward))
 		}
-		c.sendIn(tx, "onward", storage.Message{Body: d.Body})
-		c.must.NoError(tx.commit())
-		c.must.Equal([]string{"again"}, c.drain(c.store, "onward"))
 		c.requireNothingStored()
+	})
+}
+
+func TestOutboxForgetsAnIDThatWentAfterItsSnapshot(t *testing.T) {
+	asCallers(t, servers, func(c *caller) {
+		_, err := c.store.Send(c.ctx, queue, named("reused", "first"))
+		c.must.NoError(err)
+		tx := c.begin()
+		c.must.Equal([]string{"first"}, c.drain(c.store, queue))
+		c.must.False(c.sendIn(tx, queue, named("reused", "second")).Duplicate)
+		c.must.NoError(tx.commit())
+		c.must.Equal([]string{"second"}, c.drain(c.store, queue))
 	})
 }
 

@@ -28,12 +28,6 @@ type buffer struct {
 	paced  time.Time
 }
 
-func (b *buffer) len() int {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return len(b.deliveries)
-}
-
 func (b *buffer) push(deliveries []*Delivery, ordered int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

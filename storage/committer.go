@@ -69,9 +69,8 @@ func (c *committer) submit(ctx context.Context, w *write) error {
 	alone, err := c.admit(w)
 	if alone {
 		defer c.working.Done()
-		ctx, cancel := context.WithCancel(ctx)
+		ctx, cancel := c.store.untilAborted(ctx)
 		defer cancel()
-		defer context.AfterFunc(c.store.alive, cancel)()
 		c.commit(ctx, []*write{w}, nil)
 	}
 	return err

@@ -85,23 +85,19 @@ func (s *Store) Consumer(queue string, options ...ReceiveOption) (*Consumer, err
 // Next returns the next message, or [ErrEmpty] once the [Wait] has passed. It
 // waits through a database outage as it does on an empty queue.
 func (c *Consumer) Next(ctx context.Context) (*Delivery, error) {
-	deliveries, err := c.next(ctx, 1)
+	deliveries, err := c.NextBatch(ctx, 1)
 	if err != nil {
 		return nil, err
 	}
 	return deliveries[0], nil
 }
 
-// NextBatch is [Consumer.Next] that also returns all that was prefetched behind
-// that message, for a handler that works and acknowledges in bulk.
-func (c *Consumer) NextBatch(ctx context.Context) ([]*Delivery, error) {
-	return c.next(ctx, MaxReceive)
-}
-
-// Buffered returns the number of messages that have been prefetched.
-func (c *Consumer) Buffered() int { return c.buffer.len() }
-
-func (c *Consumer) next(ctx context.Context, most int) ([]*Delivery, error) {
+// NextBatch is [Consumer.Next] that also returns what was prefetched behind that
+// message, up to most in all, for a handler that works and acknowledges in bulk.
+func (c *Consumer) NextBatch(ctx context.Context, most int) ([]*Delivery, error) {
+	if most < 1 {
+		return nil, invalid("the number to take, %d, is not positive", most)
+	}
 	select {
 	case c.turn <- struct{}{}:
 		defer func() { <-c.turn }()

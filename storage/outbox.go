@@ -40,8 +40,8 @@ func (o *Outbox) Publish(ctx context.Context, topic string, m Message, options .
 // them while it is open. After a rollback they return when their leases end, or
 // sooner if they are nacked or released.
 //
-// Their IDs may count as stored until after the commit, so give a new ID to a
-// message that is sent on in the same transaction.
+// On a server, the ID of a message that went to several queues then counts as
+// stored until the next sweep.
 func (o *Outbox) Ack(ctx context.Context, deliveries ...*Delivery) error {
 	_, err := o.Apply(ctx, &Batch{acks: deliveries})
 	return err
@@ -62,6 +62,8 @@ func (o *Outbox) Apply(ctx context.Context, b *Batch) (Result, error) {
 		}
 		defer s.users.Done()
 		defer s.waker.hurry()
+		ctx, cancel := s.untilAborted(ctx)
+		defer cancel()
 		return fenced(ctx, s, func(ctx context.Context, fence driver.Fence) (driver.Result, error) {
 			return o.tx.Apply(ctx, s.driver, group, fence)
 		})

@@ -157,9 +157,8 @@ func call[T any](ctx context.Context, s *Store, use func(context.Context) (T, er
 		return zero, err
 	}
 	defer s.users.Done()
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := s.untilAborted(ctx)
 	defer cancel()
-	defer context.AfterFunc(s.alive, cancel)()
 
 	for pause := newPause(); ; {
 		if err := ctx.Err(); err != nil {
@@ -172,6 +171,16 @@ func call[T any](ctx context.Context, s *Store, use func(context.Context) (T, er
 		if ended := pause.wait(ctx, s); ended != nil {
 			return zero, fmt.Errorf("%w: %w", ended, err)
 		}
+	}
+}
+
+// untilAborted returns a context that also ends when Close stops waiting.
+func (s *Store) untilAborted(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(s.alive, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
 	}
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/base64"
 	"errors"
+	"io"
 	"strconv"
 	"strings"
 	"testing"
@@ -232,4 +233,29 @@ func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 	visit(new(app).rootCommand())
 	require.Contains(t, s.do("completion", "bash"), "restante")
 	require.Equal(t, s.do("version"), s.do("--version"))
+}
+
+func TestAnExpiredIDCanBeSentAgain(t *testing.T) {
+	s := newScratch(t)
+	for _, body := range []string{"first", "another"} {
+		s.do("send", "q", "first", "--id", "A", "--ttl", "1us")
+		s.until("it has expired", func() bool { return s.do("peek", "q", "--json") == "" })
+		s.do("send", "q", body, "--id", "A")
+		require.Equal(t, body+"\n", s.do("receive", "q"))
+	}
+}
+
+func TestNoAckStopsBeforeItWouldTakeItsOwnMessagesAgain(t *testing.T) {
+	s := newScratch(t)
+	s.pipe("a\nb\nc\n", "send", "q", "--lines")
+	require.Equal(t, "a\nb\nc\n", s.do("receive", "q", "--no-ack", "--lease", "1us"))
+	require.Zero(t, s.counts("q").Dead)
+}
+
+func TestAMySQLDSNInTheWrongPlaceKeepsItsPassword(t *testing.T) {
+	var stderr strings.Builder
+	code := run(t.Context(), []string{"stats", "--config", "app:hunter2@tcp(127.0.0.1)/m"}, strings.NewReader(""), io.Discard, &stderr)
+	require.Equal(t, exitFailure, code)
+	require.Contains(t, stderr.String(), "app:xxxxx@tcp(")
+	require.NotContains(t, stderr.String(), "hunter2")
 }

@@ -49,7 +49,7 @@ func (r *receiver) settle(ctx context.Context, d *storage.Delivery, ended *os.Pr
 	defer cancel()
 	switch {
 	case ended.Success():
-		return r.tolerateLostLease(ctx, d.Ack(graceful))
+		return r.tolerate(ctx, d.Ack(graceful))
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case readerIsGone(r.stdout):
@@ -60,7 +60,7 @@ func (r *receiver) settle(ctx context.Context, d *storage.Delivery, ended *os.Pr
 	if complaint != "" {
 		reason += ": " + complaint
 	}
-	if err := r.tolerateLostLease(ctx, d.Nack(graceful, reason)); err != nil {
+	if err := r.tolerate(ctx, d.Nack(graceful, reason)); err != nil {
 		return err
 	}
 	// Going on would spend the attempts of the whole queue on a typing mistake.

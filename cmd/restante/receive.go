@@ -84,7 +84,7 @@ func readMax(command *cobra.Command, most *int) error {
 }
 
 func (r *receiver) receive(ctx context.Context, store *storage.Store, args []string) (err error) {
-	from := &source{store: store, queue: args[0], lease: r.lease, wait: r.wait, follow: r.follow, limit: r.max}
+	from := &source{store: store, queue: args[0], lease: r.lease, wait: r.wait, follow: r.follow, limit: r.max, log: r.log}
 	defer func() { err = errors.Join(err, from.close()) }()
 	take, handle, batch := from.consume, r.print, storage.MaxReceive
 	if r.noAck {
@@ -113,9 +113,9 @@ func (r *receiver) print(ctx context.Context, store *storage.Store, deliveries [
 	ctx, cancel := stream.WithGrace(ctx, commitGrace)
 	defer cancel()
 	if !r.noAck {
-		err = errors.Join(err, r.tolerateLostLease(ctx, store.Ack(ctx, deliveries[:written]...)))
+		err = errors.Join(err, r.tolerate(ctx, store.Ack(ctx, deliveries[:written]...)))
 	}
-	return errors.Join(err, r.tolerateLostLease(ctx, store.Release(ctx, deliveries[written:]...)))
+	return errors.Join(err, r.tolerate(ctx, store.Release(ctx, deliveries[written:]...)))
 }
 
 // write returns how many of the deliveries are safely out.
@@ -170,11 +170,16 @@ func syncIfFile(out io.Writer) error {
 	return nil
 }
 
-// tolerateLostLease lets the work go on when a message was purged or taken over meanwhile.
-func (r *receiver) tolerateLostLease(ctx context.Context, err error) error {
-	if !errors.Is(err, storage.ErrLeaseLost) {
+// tolerate lets the work go on when a message was purged or taken over
+// meanwhile, and with --follow through an outage.
+func (r *receiver) tolerate(ctx context.Context, err error) error {
+	switch {
+	case errors.Is(err, storage.ErrLeaseLost):
+		r.log.WarnContext(ctx, "a message was purged or given to another consumer while this one held it", "error", err)
+	case r.follow && isOutage(err):
+		r.log.WarnContext(ctx, "cannot settle a message, which may come again when its lease ends", "error", err)
+	default:
 		return err
 	}
-	r.log.WarnContext(ctx, "a message was purged or given to another consumer while this one held it", "error", err)
 	return nil
 }

@@ -188,6 +188,12 @@ func (s *sender) apply(ctx context.Context, store *storage.Store, destination st
 		add(destination, message, options...)
 	}
 	result, err := store.Apply(ctx, &batch)
+	// An expired message keeps its ID until a sweep, and no command runs long enough for one.
+	if errors.Is(err, storage.ErrConflict) || err == nil && s.id != "" && result.Receipts[0].Duplicate {
+		if swept, _ := store.Sweep(ctx); swept.Messages > 0 { // failing that, the first answer stands
+			result, err = store.Apply(ctx, &batch)
+		}
+	}
 	// A generated ID helps only to look for a message that may have been stored.
 	if failed, ok := errors.AsType[*storage.WriteError](err); ok && s.id == "" && !errors.Is(err, storage.ErrOutcomeUnknown) {
 		err = failed.Err

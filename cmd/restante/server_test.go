@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bufio"
 	"net/url"
 	"strings"
 	"testing"
@@ -43,4 +44,32 @@ func TestOnDatabaseServers(t *testing.T) {
 			require.NotContains(t, got.stderr, "hunter2")
 		})
 	}
+}
+
+func TestFollowOutlivesAnOutageDuringAHandler(t *testing.T) {
+	t.Parallel()
+	s, server := newScratch(t), testserver.Start(t, testserver.Postgres)
+	store := []string{"--identity=test", "--dsn=" + server.NewDatabase(t)}
+	s.runBinary("", append(store, "send", "q", "before")...)
+	const handler = `cat; echo; until [ -e go-on ]; do sleep 0.05; done`
+	follower := s.command(append(store, "receive", "q", "--follow", "--exec", handler)...)
+	output, err := follower.StdoutPipe()
+	require.NoError(t, err)
+	follower.Stderr = follower.Stdout
+	require.NoError(t, follower.Start())
+	defer func() { _, _ = follower.Process.Kill(), follower.Wait() }()
+	lines := bufio.NewScanner(output)
+	await := func(text string) {
+		for lines.Scan() && !strings.Contains(lines.Text(), text) {
+		}
+		require.Contains(t, lines.Text(), text)
+	}
+
+	await("before")
+	require.NoError(t, server.Kill())
+	s.write("go-on", "")
+	await("cannot settle")
+	require.NoError(t, server.Restart())
+	s.runBinary("", append(store, "send", "q", "afterwards")...)
+	await("afterwards")
 }

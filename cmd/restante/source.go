@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"time"
 
 	"github.com/restante-mq/restante/storage"
@@ -18,7 +20,11 @@ type source struct {
 	// limit is the most to take in all.
 	limit int
 
+	log *slog.Logger
+
 	consumer *storage.Consumer
+	// lapse is when the first of the leases that nothing renews may end.
+	lapse time.Time
 }
 
 // consume returns up to most messages, and renews their leases until they are
@@ -34,24 +40,52 @@ func (s *source) consume(ctx context.Context, most int) ([]*storage.Delivery, er
 			return nil, err
 		}
 	}
-	return s.consumer.NextBatch(ctx)
+	return s.consumer.NextBatch(ctx, most)
 }
 
-// leaseOnly returns deliveries whose leases nothing renews or releases.
+// leaseOnly returns deliveries whose leases nothing renews or releases. It stops
+// before the first of them ends, or it would spend that message's attempts.
 func (s *source) leaseOnly(ctx context.Context, most int) ([]*storage.Delivery, error) {
-	wait := s.wait
 	if s.follow {
-		wait = time.Hour
+		return s.leaseThroughOutage(ctx, most)
 	}
-	for {
-		deliveries, err := s.store.Receive(ctx, s.queue, storage.Max(most), storage.Lease(s.lease), storage.Wait(wait))
-		if err != nil || len(deliveries) > 0 {
-			return deliveries, err
-		}
-		if !s.follow {
+	wait, started := s.wait, time.Now()
+	if !s.lapse.IsZero() {
+		left := s.lapse.Sub(started) - s.lease/10
+		if left <= 0 {
+			s.log.WarnContext(ctx, "stopping, since the first leases are ending; raise --lease to go further")
 			return nil, storage.ErrEmpty
 		}
+		wait = min(wait, left)
 	}
+	deliveries, err := s.store.Receive(ctx, s.queue, storage.Max(most), storage.Lease(s.lease), storage.Wait(wait))
+	if err == nil && len(deliveries) == 0 {
+		return nil, storage.ErrEmpty
+	}
+	if s.lapse.IsZero() {
+		s.lapse = time.Now().Add(s.lease)
+	}
+	return deliveries, err
+}
+
+func (s *source) leaseThroughOutage(ctx context.Context, most int) ([]*storage.Delivery, error) {
+	for {
+		deliveries, err := s.store.Receive(ctx, s.queue, storage.Max(most), storage.Lease(s.lease), storage.Wait(time.Hour))
+		switch {
+		case isOutage(err):
+			s.log.WarnContext(ctx, "cannot receive; will keep trying", "error", err)
+			select {
+			case <-time.After(time.Second):
+			case <-ctx.Done():
+			}
+		case err != nil || len(deliveries) > 0:
+			return deliveries, err
+		}
+	}
+}
+
+func isOutage(err error) bool {
+	return errors.Is(err, storage.ErrUnavailable) || errors.Is(err, storage.ErrOutcomeUnknown)
 }
 
 // close releases what consume took and nobody settled.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -42,7 +43,7 @@ func (f *storeFlags) addTo(flags *pflag.FlagSet) {
 // connection returns the chosen connection, whose driver is a builtin factory.
 func (f *storeFlags) connection() (factory.Connection, error) {
 	if f.config == "" {
-		dsn := cmp.Or(string(f.dsn), os.Getenv(dsnVariable), defaultDSN)
+		dsn := cmp.Or(string(f.dsn), strings.TrimSpace(os.Getenv(dsnVariable)), defaultDSN)
 		name, err := factoryOfDSN(dsn)
 		return factory.Connection{Name: string(f.broker), Driver: name, Value: dsn, Schema: string(f.schema)}, err
 	}
@@ -105,7 +106,7 @@ func (a *app) onStore(action storeAction) func(*cobra.Command, []string) error {
 type nonEmpty string
 
 func (s *nonEmpty) Set(text string) error {
-	if text == "" {
+	if strings.TrimSpace(text) == "" {
 		return errors.New("it is empty")
 	}
 	*s = nonEmpty(text)

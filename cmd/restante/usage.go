@@ -75,5 +75,11 @@ func hidePasswords(text string) string {
 		}
 		return found
 	})
+	text = regexp.MustCompile(`([^\s:/@"]+:)[^\s/]\S*(@(?:tcp6?|unix)\()`).ReplaceAllStringFunc(text, func(found string) string {
+		if user, rest, _ := strings.Cut(found, ":"); !strings.HasPrefix(rest, "password@") {
+			return user + ":xxxxx" + rest[strings.LastIndexByte(rest, '@'):]
+		}
+		return found
+	})
 	return regexp.MustCompile(`(?i)\b((?:password|pwd)=)[^\s&;"]+`).ReplaceAllString(text, "${1}xxxxx")
 }

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"modernc.org/sqlite"
@@ -24,11 +25,13 @@ func connect(ctx context.Context, dsn string) (engine.Pool, error) {
 	}
 	// The writer waits in short steps of its own: the driver's grow until a busy
 	// process starves the others.
-	readers, err := openPool(uri, path, "busy_timeout(30000)")
+	durable := []string{"journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)", "journal_size_limit(67108864)"}
+	readers, err := openPool(uri, path, append([]string{"busy_timeout(30000)"}, durable...)...)
 	if err != nil {
 		return nil, err
 	}
-	writers, err := openPool(uri, path, "busy_timeout(3)", "wal_autocheckpoint(10000)", "cache_size(-16384)", "temp_store(MEMORY)")
+	writers, err := openPool(uri, path,
+		append([]string{"busy_timeout(3)", "wal_autocheckpoint(10000)", "cache_size(-16384)", "temp_store(MEMORY)"}, durable...)...)
 	if err != nil {
 		return nil, errors.Join(err, readers.Close())
 	}
@@ -50,7 +53,7 @@ func openPool(uri, path string, pragmas ...string) (*engine.SQLPool, error) {
 		return nil, fmt.Errorf("%w: %w", driver.ErrInvalid, err)
 	}
 	users := strings.ToLower(strings.Join(settings["_pragma"], " "))
-	for _, pragma := range append(pragmas, "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(1)", "journal_size_limit(67108864)") {
+	for _, pragma := range pragmas {
 		if setting, _, _ := strings.Cut(pragma, "("); !strings.Contains(users, setting) {
 			settings.Add("_pragma", pragma)
 		}
@@ -64,14 +67,16 @@ func openPool(uri, path string, pragmas ...string) (*engine.SQLPool, error) {
 	return engine.OwnPool(connector, path), nil
 }
 
-// absent leaves it to connect to explain a DSN that is wrong.
-func absent(dsn string) bool {
-	_, path, err := locate(dsn)
+// look neither creates the file nor turns it to WAL mode.
+func look(dsn string) (engine.Pool, error) {
+	uri, path, err := locate(dsn)
 	if err != nil {
-		return false
+		return nil, err
 	}
-	_, err = os.Stat(path)
-	return errors.Is(err, fs.ErrNotExist)
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil, engine.ErrAbsent
+	}
+	return openPool(uri, path, "busy_timeout(30000)")
 }
 
 // pathOfURI returns the file that a file: URI names.
@@ -102,8 +107,8 @@ func locate(dsn string) (uri, path string, err error) {
 		return dsn, path, nil
 	case dsn == "" || dsn == ":memory:":
 		return "", "", fmt.Errorf("%w: give the path of a file; for a store in memory, use the Memory factory", driver.ErrInvalid)
-	case strings.Contains(dsn, "://"):
-		return "", "", fmt.Errorf("%w: the DSN is another engine's URL, not the path of a file", driver.ErrInvalid)
+	case regexp.MustCompile(`(?i)://|@(tcp6?|unix)\(|^[^/\\]{2,}:[^/\\]*@/|\b(password|pwd|host|server|dbname|data source)\s*=`).MatchString(dsn):
+		return "", "", fmt.Errorf("%w: the DSN is a URL or a connection string, not the path of a file", driver.ErrInvalid)
 	case strings.Contains(dsn, "?"):
 		return "", "", fmt.Errorf("%w: a path takes no parameters; write a URI, as in file:messages.db?_pragma=…", driver.ErrInvalid)
 	}

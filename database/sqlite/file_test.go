@@ -1,6 +1,7 @@
 package sqlite_test
 
 import (
+	"database/sql"
 	"os"
 	"path/filepath"
 	"testing"
@@ -59,7 +60,7 @@ func TestADSNThatNamesNoUsableFileIsExplained(t *testing.T) {
 		"file::memory:":                "journal_mode(WAL)",
 		"file:100%.db":                 "percent-encode",
 		"store.db?mode=ro":             "file:messages.db?",
-		"postgres://me:hunter2@db/app": "another engine's URL",
+		"postgres://me:hunter2@db/app": "a URL or a connection string",
 		"missing/store.db":             "the folder of",
 	} {
 		err := sendTo(t, dsn)
@@ -84,4 +85,36 @@ func TestAFileInAReadOnlyFolderIsNamed(t *testing.T) {
 	for _, file := range []string{disk.Path("old.db"), disk.Path("new.db")} {
 		require.ErrorContains(t, sendTo(t, file), file)
 	}
+}
+
+func TestStatusLeavesAnApplicationsFileAsItIs(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "application.db")
+	db, err := sql.Open("sqlite", file)
+	require.NoError(t, err)
+	_, err = db.ExecContext(t.Context(), "CREATE TABLE orders (id)")
+	require.NoError(t, err)
+	require.NoError(t, db.Close())
+	before, err := os.ReadFile(file)
+	require.NoError(t, err)
+
+	status, err := sqlite.Dialect().Status(t.Context(), driver.Config{DSN: file})
+	require.NoError(t, err)
+	require.Zero(t, status.Current)
+	after, err := os.ReadFile(file)
+	require.NoError(t, err)
+	require.Equal(t, before, after)
+}
+
+func TestAConnectionStringIsNoFileName(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, dsn := range []string{
+		"app:hunter2@tcp(127.0.0.1:3306)/m", "app:hunter2@/m", "host=127.0.0.1 password=hunter2", "Data Source=broker.db;Pwd=hunter2",
+	} {
+		err := sendTo(t, dsn)
+		require.ErrorIs(t, err, storage.ErrInvalid)
+		require.NotContains(t, err.Error(), "hunter2")
+	}
+	created, err := os.ReadDir(".")
+	require.NoError(t, err)
+	require.Empty(t, created)
 }

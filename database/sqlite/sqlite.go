@@ -55,7 +55,7 @@ func dialect(connect func(context.Context, string) (engine.Pool, error)) *databa
 		Goose:      goose.DialectSQLite3,
 		Embedded:   true,
 		Connect:    connect,
-		Absent:     absent,
+		Look:       look,
 		Inspect:    inspect,
 		Classify:   classify,
 	})

@@ -10,9 +10,10 @@ type GuardIDs struct {
 
 // KnownID is a stored or remembered ID. It is stale if its window has ended.
 type KnownID struct {
-	ID     []byte `db:"id"`
-	Digest []byte `db:"digest"`
-	Stale  int    `db:"stale"`
+	ID         []byte `db:"id"`
+	Digest     []byte `db:"digest"`
+	Stale      int    `db:"stale"`
+	Remembered int    `db:"remembered"`
 }
 
 // FindIDs gives the remembered IDs, then the stored ones. It takes no lock.

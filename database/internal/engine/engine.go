@@ -28,8 +28,9 @@ type Spec struct {
 
 	// Connect opens a pool. Its errors never hold a password.
 	Connect func(ctx context.Context, dsn string) (Pool, error)
-	// Absent, unless nil, reports whether connecting would create the database.
-	Absent func(dsn string) bool
+	// Look, unless nil, opens a pool for reading where Connect would change the
+	// database. It fails with [ErrAbsent] if there is none.
+	Look func(dsn string) (Pool, error)
 	// Inspect, unless nil, judges the result of the ReadSettings command.
 	Inspect func(settings map[string]string) (Limit, error)
 	// Classify goes by error codes, never by text.

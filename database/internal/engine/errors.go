@@ -9,6 +9,9 @@ import (
 	"github.com/restante-mq/restante/storage/driver"
 )
 
+// ErrAbsent says that connecting would create the database.
+var ErrAbsent = errors.New("the database does not exist")
+
 // BadDSN says what a DSN should look like. A parser's own words may quote the
 // password, so of its error only a file that cannot be read is passed on.
 func BadDSN(form string, err error) error {

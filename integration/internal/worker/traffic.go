@@ -53,7 +53,7 @@ func consume(w *worker) {
 	}()
 	out := bufio.NewWriter(os.Stdout)
 	for {
-		taken, err := consumer.NextBatch(ctx)
+		taken, err := consumer.NextBatch(ctx, storage.MaxReceive)
 		if errors.Is(err, context.Canceled) {
 			break
 		}
