@@ -143,10 +143,9 @@ func TestAnOutageShowsNoPasswordInErrorsOrTheLog(t *testing.T) {
 		ctx, cancel := context.WithCancel(s.ctx)
 		defer cancel()
 		go func() { _, _ = store.Lock(ctx, storage.LockOptions{}) }()
-		go func() {
-			for range store.Consume(ctx, queue) {
-			}
-		}()
+		consumer, err := store.Consumer(queue)
+		s.must.NoError(err)
+		go func() { _, _ = consumer.Next(ctx) }()
 		s.await("the sweeper, the lock and the consumer have each complained", func() bool {
 			text := logged()
 			return strings.Contains(text, "sweep") && strings.Contains(text, "broker lock") && strings.Contains(text, "queue="+queue)

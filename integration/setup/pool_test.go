@@ -1,6 +1,8 @@
 package setup
 
 import (
+	"os"
+	"slices"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -12,7 +14,11 @@ import (
 )
 
 func TestConformanceThroughAnOwnPool(t *testing.T) {
-	on(t, []engine{onSQLite, onPostgres, onMariaDB}, func(s *site) {
+	engines := []engine{onMariaDB} // whose statements then travel in the most different way
+	if os.Getenv("RESTANTE_TEST_LARGE") == "1" {
+		engines = slices.Concat(installable, []engine{onSQLite})
+	}
+	on(t, engines, func(s *site) {
 		open := s.use(s.pool())
 		storagetest.Run(s.T, func(*testing.T) storagetest.Database { return storagetest.Database{Open: open} })
 	})
