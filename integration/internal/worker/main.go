@@ -28,7 +28,7 @@ type worker struct {
 	opener  storage.Opener
 	options storage.Options
 	args    []string
-	cues    *bufio.Scanner
+	cues    <-chan struct{}
 	// driver is that of the store last opened.
 	driver driver.Driver
 }
@@ -44,7 +44,7 @@ func main() {
 		log.Fatal("usage: worker ENGINE ROLE [ARGUMENT…]")
 	}
 	roles[os.Args[2]](&worker{
-		ctx: context.Background(), opener: openers[os.Args[1]], args: os.Args[3:], cues: bufio.NewScanner(os.Stdin),
+		ctx: context.Background(), opener: openers[os.Args[1]], args: os.Args[3:], cues: readCues(),
 		options: storage.Options{Identity: storage.Identity{Name: "test"}, DisableSweeper: true, CommitTimeout: time.Hour},
 	})
 }
@@ -65,13 +65,19 @@ func (w *worker) duration(argument int) time.Duration {
 // await reports a state, and waits for the cue to leave it.
 func (w *worker) await(state string) {
 	fmt.Println(state)
-	w.awaitCue()
+	<-w.cues
 }
 
-func (w *worker) awaitCue() {
-	if !w.cues.Scan() {
+// readCues ends the process with its input, so that no worker outlives its test.
+func readCues() <-chan struct{} {
+	cues := make(chan struct{}, 8) // room for those given early
+	go func() {
+		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+			cues <- struct{}{}
+		}
 		log.Fatal("the test has gone")
-	}
+	}()
+	return cues
 }
 
 func check(err error) {

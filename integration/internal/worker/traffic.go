@@ -22,7 +22,7 @@ func produce(w *worker) {
 	report := sync.OnceFunc(func() { fmt.Println("outage") })
 	for sent := 0; sent < count; sent += batch {
 		if sent == count*3/4/batch*batch {
-			w.awaitCue()
+			<-w.cues
 		}
 		messages := make([]storage.Message, min(batch, count-sent))
 		for i := range messages {
@@ -48,7 +48,7 @@ func consume(w *worker) {
 	ctx, stop := context.WithCancel(w.ctx)
 	defer stop()
 	go func() {
-		w.cues.Scan()
+		<-w.cues
 		stop()
 	}()
 	out := bufio.NewWriter(os.Stdout)
