@@ -92,7 +92,7 @@ func classify(err error) engine.Fault {
 		return engine.Lost
 	case 1290, 1792, 1836, 1047: // read only or not ready: a demoted primary, whose connections are no use any more
 		return engine.Unsent
-	case 1021, 1030, 1114, 1037, 1038, 1041, 1040, 1203, 1637, 1969, 3024: // disk, memory, connections, time limits
+	case 3, 1021, 1026, 1030, 1114, 1037, 1038, 1041, 1040, 1203, 1637, 1969, 3024: // disk, memory, connections, time limits
 		return engine.Unavailable
 	default:
 		return engine.Refused
