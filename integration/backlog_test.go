@@ -72,6 +72,9 @@ func (m metered) cost() int {
 	least := -1
 	for range 3 {
 		s := m.site
+		if s.engine == onPostgres { // where an index keeps the entries of changed rows until then
+			m.vacuum()
+		}
 		if m.disk != nil {
 			s = m.at(m.disk.DSN())
 		}
@@ -119,9 +122,6 @@ func TestAReceiveCostsTheSameBehindAnyBacklog(t *testing.T) {
 		// The ready ones come last, so that a receive has to get past all the others.
 		for _, state := range []string{"delayed", "leased", "dead", "expired", "ready"} {
 			m.fill(sized(10_000, 1_000_000), state, 0)
-			if s.engine == onPostgres { // where an index keeps the entries of changed rows until then
-				m.vacuum()
-			}
 			cost := m.cost()
 			s.Logf("%s: %d, from %d", state, cost, base)
 			s.must.LessOrEqual(cost, 3*base, state)
@@ -142,11 +142,9 @@ func TestAReceiveRecoversFromAnOldSnapshot(t *testing.T) {
 		_, err = snapshot.ExecContext(s.ctx, "SELECT COUNT(*) FROM restante_queues")
 		s.must.NoError(err)
 		m.fill(sized(10_000, 100_000), "acknowledged", 0)
-		m.vacuum()
 		held := m.cost()
 
 		s.must.NoError(snapshot.Rollback())
-		m.vacuum()
 		recovered := m.cost()
 		s.Logf("%d pages at first, %d under the snapshot, %d after it", base, held, recovered)
 		s.must.LessOrEqual(recovered, 2*base)
