@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -18,7 +19,7 @@ func (s *site) client(name string, input []byte, flags ...string) []byte {
 	s.Helper()
 	u := s.url()
 	password, _ := u.User.Password()
-	args := append(flags, s.dsn)
+	args := slices.Concat(flags, []string{s.dsn})
 	if s.engine != onPostgres {
 		args = []string{"--no-defaults", "--protocol=tcp", "--host=" + u.Hostname(), "--port=" + u.Port(), "--user=" + u.User.Username()}
 		args = append(append(args, flags...), s.databaseName())
