@@ -113,14 +113,21 @@ func TestNoStatementHasWhatSQLServerRefuses(t *testing.T) {
 }
 
 // A column that the lane's index lacked would hide each locked entry from reads.
-func TestAnEntrysColumnsAreAllOutputAndIndexed(t *testing.T) {
+func TestTheLanesIndexHasAllOfAnEntrysColumns(t *testing.T) {
 	script, err := Dialect().Script("", 0)
 	require.NoError(t, err)
 	index := regexp.MustCompile(`CREATE INDEX restante_deliveries_lane[^;]*`).FindString(script)
-	take := textOf(compile(t).Render(nil, &mappings.TakeEntries{Keys: []int64{1}})[0])
 	for field := range reflect.TypeFor[mappings.Entry]().Fields() {
-		column := field.Tag.Get("db")
-		require.Regexp(t, `\b`+column+`\b`, index)
-		require.Regexp(t, `inserted\.`+column+`\b`, take)
+		require.Regexp(t, `\b`+field.Tag.Get("db")+`\b`, index)
+	}
+}
+
+// After waiting for a lock, Babelfish outputs a row as it was before the wait.
+func TestUpdatesOutputOnlyKeys(t *testing.T) {
+	book, column := compile(t), regexp.MustCompile(`inserted\.\w+`)
+	for _, command := range mappings.Catalogue() {
+		for _, s := range book.Render(nil, withRows(command, 1)) {
+			require.Subset(t, []string{"inserted.id", "inserted.seq"}, column.FindAllString(textOf(s), -1), "%T", command)
+		}
 	}
 }

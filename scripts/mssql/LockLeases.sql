@@ -1,3 +1,2 @@
-UPDATE restante_deliveries SET stamp = stamp
-OUTPUT inserted.id, inserted.partition_id, inserted.seq, inserted.token, inserted.shared
-FROM restante_deliveries {by_key_to_lock} WHERE id {in :keys};
+UPDATE restante_deliveries SET stamp = stamp FROM restante_deliveries {by_key_to_lock} WHERE id {in :keys};
+SELECT id, partition_id, seq, token, shared FROM restante_deliveries {by_key_to_lock} WHERE id {in :keys};
