@@ -88,7 +88,8 @@ func (e *encoder) encode(s statement.Statement) error {
 	b := slices.Grow(e.buffer[:0], s.Size)
 	e.values, e.types = e.values[:0], e.types[:0]
 	for _, arg := range s.Args {
-		start, kind := len(b), uint32(0)
+		var kind uint32
+		start := len(b)
 		switch v := arg.(type) {
 		case int64:
 			b, kind = binary.BigEndian.AppendUint64(b, uint64(v)), pgtype.Int8OID
