@@ -21,6 +21,13 @@ const (
 // work on one while it syncs another and the client prepares a third.
 const serverWorkers = 3
 
+// Gathering a commit ends after so many yields in all, or in a row that bring
+// nobody. A yield with nothing else to run takes a fraction of a microsecond.
+const (
+	mostYields = 4096
+	idleYields = 256
+)
+
 // lonelyWrites in a row show that a caller has the store to itself.
 const lonelyWrites = 4
 
@@ -42,8 +49,9 @@ type committer struct {
 	// lines has the queues on which a receiver waits, and due those to claim from next.
 	lines map[string]*line
 	due   []*line
-	// arrivals counts writes and receivers, to show whether more are coming.
-	arrivals int
+	// arrivals counts writes and receivers, to show whether more are coming. It
+	// reaches expected once the callers of the last commit have all returned.
+	arrivals, expected int
 	// committing counts the commits under way, and lonely the writes in a row
 	// that found none under way or waiting.
 	committing, lonely int
@@ -133,17 +141,19 @@ func (c *committer) await() ([]*write, []*round) {
 	}
 }
 
-// gather yields for as long as that brings more callers: those just answered
-// are usually about to return.
+// gather yields for as long as that brings more callers. Those just answered are
+// usually about to return, perhaps on another processor, so it is more patient
+// while several of them are away.
 func (c *committer) gather() {
-	for seen, yields := -1, 0; yields < 64; yields++ {
+	for seen, idle, yields := -1, 0, 0; yields < mostYields; yields++ {
 		c.mu.Lock()
-		arrivals := c.arrivals
+		arrivals, away := c.arrivals, c.expected-c.arrivals
 		c.mu.Unlock()
-		if arrivals == seen {
+		if idle++; arrivals != seen {
+			seen, idle = arrivals, 0
+		} else if away < 2 || idle > idleYields {
 			return
 		}
-		seen = arrivals
 		runtime.Gosched()
 	}
 }
@@ -174,9 +184,9 @@ func (c *committer) commit(ctx context.Context, writes []*write, rounds []*round
 		batch.Claims = append(batch.Claims, r.claim)
 	}
 	started := time.Now()
-	c.count(1)
+	c.noteStart()
 	outcome, err := c.store.apply(ctx, batch)
-	c.count(-1)
+	c.noteEnd(len(writes))
 	if err == nil {
 		c.answer(writes, rounds, outcome, started)
 		return
@@ -198,10 +208,17 @@ func (c *committer) commit(ctx context.Context, writes []*write, rounds []*round
 	}
 }
 
-func (c *committer) count(commits int) {
+func (c *committer) noteStart() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.committing += commits
+	c.committing++
+}
+
+func (c *committer) noteEnd(callers int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.committing--
+	c.expected = c.arrivals + callers
 }
 
 func mayBeOneCallersFault(err error) bool {
