@@ -68,17 +68,19 @@ func (tx *transaction) insert(inserts []*driver.Insert, staleIDs map[string]bool
 
 // finishInsert returns the quickest command that does the work.
 func finishInsert(command *mappings.InsertMessages) mappings.Command {
-	entries := command.Entries
-	if len(entries) == 1 {
-		m := command.Messages[0]
-		return &mappings.InsertMessage{
-			Partition: command.Partition, ID: m.ID, Digest: m.Digest, Envelope: m.Envelope, Body: m.Body, NewEntry: entries[0],
-		}
-	}
 	timed := func(e mappings.NewEntry) bool { return e.TTL != 0 || e.Lane != int(driver.Ready) }
-	if command.Untimed = entries; slices.ContainsFunc(entries, timed) {
+	switch entries := command.Entries; {
+	case slices.ContainsFunc(entries, timed):
 		command.Untimed = slices.DeleteFunc(slices.Clone(entries), timed)
 		command.Timed = slices.DeleteFunc(slices.Clone(entries), func(e mappings.NewEntry) bool { return !timed(e) })
+	case len(entries) == 1:
+		m, e := command.Messages[0], entries[0]
+		return &mappings.InsertMessage{
+			Partition: command.Partition, ID: m.ID, Digest: m.Digest, Envelope: m.Envelope, Body: m.Body,
+			Queue: e.Queue, Offset: e.Offset, Priority: e.Priority, Size: e.Size,
+		}
+	default:
+		command.Untimed = entries
 	}
 	return command
 }

@@ -38,6 +38,7 @@ const lonelyWrites = 4
 // that sends to its queue, so one sync both stores a message and leases it.
 type committer struct {
 	store   *Store
+	workers int
 	kick    chan struct{}
 	stopped chan struct{}
 	// turn is held by the worker that gathers the next commit.
@@ -49,6 +50,8 @@ type committer struct {
 	// lines has the queues on which a receiver waits, and due those to claim from next.
 	lines map[string]*line
 	due   []*line
+	// apart says that the last commit passed over the writes, which the next may not.
+	apart bool
 	// arrivals counts writes and receivers, to show whether more are coming. It
 	// reaches expected once the callers of the last commit have all returned.
 	arrivals, expected int
@@ -60,7 +63,11 @@ type committer struct {
 }
 
 func newCommitter(s *Store) *committer {
-	return &committer{store: s, kick: make(chan struct{}, 1), stopped: make(chan struct{}), lines: map[string]*line{}}
+	c := &committer{store: s, workers: 1, kick: make(chan struct{}, 1), stopped: make(chan struct{}), lines: map[string]*line{}}
+	if s.onServer() {
+		c.workers = serverWorkers
+	}
+	return c
 }
 
 // poke wakes whoever waits on a channel with room for one.
@@ -116,9 +123,9 @@ func (c *committer) close() {
 	<-c.stopped
 }
 
-func (c *committer) run(workers int) {
+func (c *committer) run() {
 	defer close(c.stopped)
-	for range workers {
+	for range c.workers {
 		c.working.Go(func() {
 			for writes, rounds := c.await(); len(writes)+len(rounds) > 0; writes, rounds = c.await() {
 				c.commit(c.store.alive, writes, rounds)
@@ -162,6 +169,12 @@ func (c *committer) gather() {
 func (c *committer) next() (writes []*write, rounds []*round, closed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	// A large claim takes long, so where commits overlap the writes go on beside it.
+	if c.apart = !c.apart && c.workers > 1 && len(c.due) > 0 && c.due[0].wantsMany(); c.apart {
+		if rounds = c.startRounds(); len(rounds) > 0 {
+			return nil, rounds, c.closed
+		}
+	}
 	var taken, count, size int
 	for ; taken < len(c.writes) && count < commitCount && size < commitBytes; taken++ {
 		if w := c.writes[taken]; w.decided.CompareAndSwap(false, true) {

@@ -44,6 +44,10 @@ type line struct {
 	deep bool
 }
 
+func (l *line) wantsMany() bool {
+	return len(l.receivers) > 0 && l.receivers[0].taker.Count >= leastReadAhead
+}
+
 func (l *line) dismiss(err error) {
 	for _, r := range l.receivers {
 		r.err = err

@@ -81,11 +81,7 @@ func (s *Store) start(ctx context.Context) {
 	s.running, s.stop = context.WithCancel(s.alive)
 	s.committer = newCommitter(s)
 	s.waker = newWaker(s)
-	workers := 1
-	if s.onServer() {
-		workers = serverWorkers
-	}
-	go s.committer.run(workers)
+	go s.committer.run()
 	s.waker.start()
 	if !s.options.DisableSweeper {
 		s.users.Go(s.sweepRegularly)

@@ -39,6 +39,10 @@ func connect(ctx context.Context, dsn string) (engine.Pool, error) {
 	// Together these send a whole step of a transaction in one round trip.
 	config.InterpolateParams, config.MultiStatements = true, true
 	config.ColumnsWithAlias = false
+	// All that we store is bytes. In a character set the server takes as long to parse a body as to store it.
+	if err := config.Apply(mysql.Charset("binary", "")); err != nil {
+		return nil, err
+	}
 	config.MaxAllowedPacket = 0 // ask the server
 	config.Timeout = cmp.Or(config.Timeout, 10*time.Second)
 	config.Logger = &mysql.NopLogger{} // its errors reach the caller anyway

@@ -47,7 +47,7 @@ type NewEntry struct {
 	Shared    int    `db:"shared"`
 }
 
-// InsertMessage is InsertMessages for one message with one entry, in less time.
+// InsertMessage is InsertMessages for one message with one untimed entry, in less time.
 type InsertMessage struct {
 	Exec
 	Partition int64  `db:"partition"`
@@ -55,7 +55,10 @@ type InsertMessage struct {
 	Digest    []byte `db:"digest"`
 	Envelope  []byte `db:"envelope"`
 	Body      []byte `db:"body"`
-	NewEntry
+	Queue     int64  `db:"queue"`
+	Offset    int64  `db:"offset"`
+	Priority  int    `db:"priority"`
+	Size      int    `db:"size"`
 }
 
 // InsertMessages stores count messages under rising sequences, and their entries.

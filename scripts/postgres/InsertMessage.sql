@@ -4,6 +4,4 @@ WITH stored AS (
   RETURNING seq
 )
 INSERT INTO restante_deliveries (partition_id, queue_id, seq, lane, place, priority, expires, size, shared)
-SELECT :partition, :queue, seq, {number :lane}, :offset + CASE WHEN {number :lane} = 0 THEN seq ELSE {clock} END,
-  :priority, CASE WHEN {number :ttl} = 0 THEN 0 ELSE {clock} + :ttl END, :size, 0
-FROM stored;
+SELECT :partition, :queue, seq, 0, :offset + seq, :priority, 0, :size, 0 FROM stored;
