@@ -85,7 +85,11 @@ func TestAnOpenOutboxStallsNobodyElse(t *testing.T) {
 		_, err := c.store.SendTo(c.ctx, []string{"a", "b"}, text("shared"))
 		c.must.NoError(err)
 		before, sole, after := c.take(other, queue), c.take(c.store, queue), c.take(other, queue)
-		shared, lapsed := c.take(c.store, "a"), c.take(c.store, queue, storage.Lease(time.Microsecond))
+		lease := time.Microsecond
+		if c.engine == onMSSQL && c.number("SELECT COUNT(*) WHERE SERVERPROPERTY('Babelfish') IS NOT NULL") == 1 {
+			lease = time.Hour // it ignores READPAST, so a claim would wait for a lapsed message
+		}
+		shared, lapsed := c.take(c.store, "a"), c.take(c.store, queue, storage.Lease(lease))
 
 		tx := c.begin()
 		c.must.NoError(tx.Ack(c.ctx, sole, shared, lapsed))

@@ -24,7 +24,7 @@ type sqlDriver interface {
 // watch counts what a store asks of its driver.
 type watch struct {
 	sqlDriver
-	commits, polls, heard atomic.Int64
+	started, commits, polls, heard atomic.Int64
 	// deaf says that the driver has declined to listen.
 	deaf atomic.Bool
 	// blind makes polls find nothing until a notification has been heard.
@@ -32,6 +32,7 @@ type watch struct {
 }
 
 func (w *watch) Apply(ctx context.Context, batch driver.Batch) (driver.Outcome, error) {
+	w.started.Add(1)
 	defer w.commits.Add(1)
 	return w.sqlDriver.Apply(ctx, batch)
 }
@@ -206,7 +207,7 @@ func (s *site) idleRequests(queues, polls int) int {
 		commits, first, requests := w.commits.Load(), w.polls.Load(), wire.requests()
 		s.await("the store has polled", func() bool { return w.polls.Load() >= first+int64(polls) })
 		each = (wire.requests() - requests) * polls / int(w.polls.Load()-first)
-		return w.commits.Load() == commits
+		return w.started.Load() == commits
 	})
 	s.must.NoError(store.Close())
 	if err := consuming.Wait(); err != nil {
