@@ -16,7 +16,7 @@ func (d *sqlDriver) Tidy(ctx context.Context, chore driver.Chore) (driver.Tally,
 		switch chore.Task {
 		case driver.Sweep:
 			tally, err = tx.sweep(ctx, chore.Limit)
-		case driver.Purge, driver.Replay:
+		case driver.Purge, driver.Replay, driver.Recall:
 			tally, err = tx.tidyLane(ctx, chore)
 		case driver.Clear:
 			tally, err = tx.clear(ctx, chore)
@@ -90,7 +90,7 @@ func (tx *transaction) sweepEntries(ctx context.Context, expired []mappings.Expi
 	return tally, nil
 }
 
-// tidyLane purges or replays a page of a lane.
+// tidyLane purges, replays or recalls a page of a lane.
 func (tx *transaction) tidyLane(ctx context.Context, chore driver.Chore) (driver.Tally, error) {
 	found, err := tx.findInLane(ctx, chore)
 	if err != nil || len(found) == 0 {
@@ -103,15 +103,19 @@ func (tx *transaction) tidyLane(ctx context.Context, chore driver.Chore) (driver
 	// What has been taken or released since it was found is still purged; what has died or been replayed is not.
 	rows := slices.DeleteFunc(lock.Rows, func(row mappings.Entry) bool {
 		lane := driver.Lane(row.Lane)
-		return row.Queue != found[0].Queue || lane > driver.Dead || (lane == driver.Dead) != (chore.Lane == driver.Dead)
+		return row.Queue != found[0].Queue || chore.Task == driver.Recall && lane != driver.Taken ||
+			 lane > driver.Dead || (lane == driver.Dead) != (chore.Lane == driver.Dead)
 	})
 	tally := driver.Tally{Next: cursorOf(found[len(found)-1]), More: chore.ID == "" && len(found) == chore.Limit}
 	for _, row := range rows {
 		tally.Entries += flag(!entryOf(row).Expired(timeOf(clock.Rows[0].Now)))
 	}
-	if chore.Task == driver.Replay {
+	switch chore.Task {
+	case driver.Replay:
 		tx.add(&mappings.ReplayEntries{Keys: each(rows, keyOf)})
-	} else {
+	case driver.Recall:
+		tx.add(&mappings.RecallEntries{Keys: each(rows, keyOf)})
+	default:
 		tx.remove(each(rows, leaseOf))
 	}
 	return tally, nil

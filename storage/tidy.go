@@ -35,6 +35,15 @@ func (s *Store) Replay(ctx context.Context, queue string, ids ...string) (int, e
 	return s.tidyLane(ctx, driver.Chore{Task: driver.Replay, Queue: queue, Lane: driver.Dead}, ids)
 }
 
+// Recall returns a queue's leased and nacked messages to their own places at
+// once, and returns their number. Their attempts stay counted, and their holders
+// get [ErrLeaseLost]. It is for a queue's only consumer, which after a crash can
+// so go on in order without waiting for its own former leases to end.
+func (s *Store) Recall(ctx context.Context, queue string) (int, error) {
+	defer s.wake(queue)
+	return s.tidyLane(ctx, driver.Chore{Task: driver.Recall, Queue: queue, Lane: driver.Taken}, nil)
+}
+
 func (s *Store) tidyLane(ctx context.Context, chore driver.Chore, ids []string) (int, error) {
 	if err := checkQueue(chore.Queue); err != nil {
 		return 0, err

@@ -212,6 +212,12 @@ type ReplayEntries struct {
 	Keys []int64 `db:"keys"`
 }
 
+// RecallEntries makes entries ready, and clears their tokens.
+type RecallEntries struct {
+	Exec
+	Keys []int64 `db:"keys"`
+}
+
 // AnnotateEntries replaces the entries' notes.
 type AnnotateEntries struct {
 	Exec

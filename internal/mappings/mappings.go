@@ -93,7 +93,7 @@ func Catalogue() []Command {
 		&TakeReady{}, &FindDue{}, &ListHolders{}, &TakeEntries{}, &LockEntries{}, &LockLeases{}, &ReadLeases{},
 		&ListHeads{}, &ListLane{}, &FindDeadLetter{}, &FindExpired{}, &ListAnyEntries{}, &CountEntries{},
 		&LeaseEntries{}, &ExtendEntries{}, &PromoteEntries{}, &ReleaseEntries{}, &RetryEntries{}, &BuryEntries{},
-		&RetireEntries{}, &MarkEntriesAcked{}, &ReplayEntries{}, &AnnotateEntries{}, &DeleteEntries{},
+		&RetireEntries{}, &MarkEntriesAcked{}, &ReplayEntries{}, &RecallEntries{}, &AnnotateEntries{}, &DeleteEntries{},
 
 		&LockRecords{}, &LockRecordsBySeq{}, &FindRecord{}, &ListRecords{}, &ListTopicRecords{}, &ReadRecords{},
 		&InsertRecords{}, &UpdateRecord{}, &DeleteRecords{}, &TakeExpiredRecords{},

@@ -14,6 +14,8 @@ const (
 	Purge
 	// Replay makes dead entries ready, with no attempts and no reason.
 	Replay
+	// Recall makes the entries of the taken lane ready, without their tokens.
+	Recall
 	// Clear removes the selected records.
 	Clear
 	// Drop removes the partition with all that it holds. Only Close follows.
@@ -24,7 +26,7 @@ const (
 type Chore struct {
 	Fence Fence
 	Task  Task
-	// Queue and Lane are for Purge and Replay. An unknown queue is empty.
+	// Queue and Lane are for Purge, Replay and Recall. An unknown queue is empty.
 	Queue string
 	Lane  Lane
 	// ID, unless empty, confines work on the dead lane to one message.
@@ -39,7 +41,7 @@ type Chore struct {
 
 // Tally says what a part of a chore did.
 type Tally struct {
-	// Entries were removed or replayed. Purge does not count the expired.
+	// Entries were removed or moved. Only Sweep counts the expired.
 	Entries int
 	// Buried were made dead letters.
 	Buried int

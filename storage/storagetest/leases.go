@@ -2,6 +2,7 @@ package storagetest
 
 import (
 	"bytes"
+	"time"
 
 	"github.com/restante-mq/restante/storage"
 )
@@ -41,6 +42,20 @@ func (f leases) LapseIntoTheMessagesOwnPlace() {
 	again := f.take(queue)
 	f.must.Equal(first.ID, again.ID)
 	f.must.Equal(2, again.Attempt)
+}
+
+func (f leases) EndAtARecallWithTheOrderAndTheAttemptsKept() {
+	f.send(queue, "held", "nacked", "waiting")
+	f.send("other", "elsewhere")
+	held, elsewhere := f.take(queue), f.take("other")
+	f.must.NoError(f.take(queue).NackAfter(f.ctx, time.Hour, ""))
+
+	f.expectNumber(2)(f.store.Recall(f.ctx, queue))
+	f.expectLost(held)
+	f.must.NoError(elsewhere.Ack(f.ctx))
+	again := f.receive(queue, storage.Max(3))
+	f.must.Equal([]string{"held", "nacked", "waiting"}, bodies(again))
+	f.must.Equal([]int{2, 2, 1}, mapped(again, func(d *storage.Delivery) int { return d.Attempt }))
 }
 
 func (f leases) RefuseAFormerHolder() {

@@ -12,7 +12,7 @@ func (d *orderedDriver) Tidy(ctx context.Context, chore driver.Chore) (driver.Ta
 		switch chore.Task {
 		case driver.Sweep:
 			return t.sweep(chore.Limit), nil
-		case driver.Purge, driver.Replay:
+		case driver.Purge, driver.Replay, driver.Recall:
 			return t.emptyLane(chore), nil
 		case driver.Clear:
 			return t.clear(chore), nil
@@ -68,7 +68,7 @@ func (t *tx) expiredNames(table string, limit int) []string {
 	return names
 }
 
-// emptyLane purges or replays.
+// emptyLane purges, replays or recalls.
 func (t *tx) emptyLane(chore driver.Chore) driver.Tally {
 	q, found := t.queue(chore.Queue)
 	if !found {
@@ -85,11 +85,16 @@ func (t *tx) emptyLane(chore driver.Chore) driver.Tally {
 	entries := t.entries(index, chore.Limit)
 	tally := driver.Tally{More: len(entries) == chore.Limit}
 	for _, e := range entries {
-		if chore.Task == driver.Replay {
+		switch chore.Task {
+		case driver.Replay:
 			replayed := e.movedTo(driver.Ready)
 			replayed.Attempts, replayed.reason = 0, ""
 			t.replaceEntry(e, replayed)
-		} else {
+		case driver.Recall:
+			recalled := e.movedTo(driver.Ready)
+			recalled.Token = 0
+			t.replaceEntry(e, recalled)
+		default:
 			t.removeEntry(e)
 		}
 		if tally.Next = e.cursor(); !e.Expired(t.now) {
