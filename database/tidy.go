@@ -104,7 +104,7 @@ func (tx *transaction) tidyLane(ctx context.Context, chore driver.Chore) (driver
 	rows := slices.DeleteFunc(lock.Rows, func(row mappings.Entry) bool {
 		lane := driver.Lane(row.Lane)
 		return row.Queue != found[0].Queue || chore.Task == driver.Recall && lane != driver.Taken ||
-			 lane > driver.Dead || (lane == driver.Dead) != (chore.Lane == driver.Dead)
+			lane > driver.Dead || (lane == driver.Dead) != (chore.Lane == driver.Dead)
 	})
 	tally := driver.Tally{Next: cursorOf(found[len(found)-1]), More: chore.ID == "" && len(found) == chore.Limit}
 	for _, row := range rows {

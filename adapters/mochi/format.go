@@ -1,0 +1,172 @@
+package mochi
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/mochi-mqtt/server/v2/packets"
+
+	"github.com/restante-mq/restante/storage"
+)
+
+// All that is in this file is stored, and so must stay readable.
+const (
+	queuePrefix = "mqtt/"
+
+	// The collections. A subscription or an exchange has its session's name as its topic.
+	sessionRecords      = "mqtt/sessions"
+	subscriptionRecords = "mqtt/subscriptions"
+	exchangeRecords     = "mqtt/exchanges"
+	retainedRecords     = "mqtt/retained"
+
+	qosHeader    = "mqtt-qos"
+	retainHeader = "mqtt-retain"
+	// propertiesHeader holds them as MQTT 5 encodes them.
+	propertiesHeader = "mqtt-properties"
+	// topicHeader holds a topic that is too long to be the message's own.
+	topicHeader = "mqtt-topic"
+
+	// longestName leaves room for a prefix or a suffix.
+	longestName = storage.MaxName - 100
+	// longestTTL is within the store's limit, which MQTT's 136 years are not.
+	longestTTL = 99 * 365 * 24 * 60 * 60
+)
+
+// nameOf returns a client ID, a topic or a filter itself if the store takes it as a name.
+func nameOf(text string) string {
+	const hashed = "sha256:"
+	if len(text) <= longestName && utf8.ValidString(text) && !strings.ContainsRune(text, 0) && !strings.HasPrefix(text, hashed) {
+		return text
+	}
+	digest := sha256.Sum256([]byte(text))
+	return hashed + hex.EncodeToString(digest[:])
+}
+
+type sessionRecord struct {
+	ClientID string `json:"client_id"`
+	Username []byte `json:"username,omitempty"`
+	Listener string `json:"listener"`
+	Version  byte   `json:"version"`
+	// Expiry is how many seconds it outlasts its connection, which ended at Left.
+	Expiry uint32    `json:"expiry"`
+	Left   time.Time `json:"left,omitzero"`
+	// Ended says that what remains of it is to be erased.
+	Ended bool `json:"ended,omitempty"`
+}
+
+type subscriptionRecord struct {
+	Filter            string `json:"filter"`
+	QoS               byte   `json:"qos"`
+	Identifier        int    `json:"identifier,omitempty"`
+	NoLocal           bool   `json:"no_local,omitempty"`
+	RetainAsPublished bool   `json:"retain_as_published,omitempty"`
+}
+
+func subscriptionRecordOf(sub packets.Subscription) subscriptionRecord {
+	return subscriptionRecord{
+		Filter: sub.Filter, QoS: sub.Qos, Identifier: sub.Identifier, NoLocal: sub.NoLocal, RetainAsPublished: sub.RetainAsPublished,
+	}
+}
+
+func (r subscriptionRecord) subscription() packets.Subscription {
+	return packets.Subscription{
+		Filter: r.Filter, Qos: r.QoS, Identifier: r.Identifier, NoLocal: r.NoLocal, RetainAsPublished: r.RetainAsPublished,
+	}
+}
+
+// subscriptionID is unambiguous, since a client ID's length comes first.
+func subscriptionID(clientID, filter string) string {
+	return nameOf(fmt.Sprintf("%d:%s:%s", len(clientID), clientID, filter))
+}
+
+// exchangeRecord is an unfinished QoS 2 exchange.
+type exchangeRecord struct {
+	PacketID uint16 `json:"packet_id"`
+	// Inbound says that the client published. Otherwise MessageID is what it was
+	// sent, and is empty once it has answered with a PUBREC.
+	Inbound   bool   `json:"inbound,omitempty"`
+	MessageID string `json:"message_id,omitempty"`
+}
+
+func (r exchangeRecord) id(session string) string {
+	if r.Inbound {
+		return fmt.Sprintf("%s/in/%d", session, r.PacketID)
+	}
+	return fmt.Sprintf("%s/out/%d", session, r.PacketID)
+}
+
+func encodeRecord[R sessionRecord | subscriptionRecord | exchangeRecord](id, session string, record R) storage.Message {
+	body, _ := json.Marshal(record) // these types always encode
+	return storage.Message{ID: id, Topic: session, Body: body}
+}
+
+func decodeRecord[R sessionRecord | subscriptionRecord | exchangeRecord](stored storage.Record) (R, error) {
+	var record R
+	if err := json.Unmarshal(stored.Body, &record); err != nil {
+		return record, fmt.Errorf("record %q is damaged: %w", stored.ID, err)
+	}
+	return record, nil
+}
+
+// encodeMessage counts a message's expiry from when the server received it.
+func encodeMessage(pk *packets.Packet) storage.Message {
+	m := storage.Message{
+		Topic: nameOf(pk.TopicName), Body: pk.Payload, Producer: nameOf(pk.Origin),
+		Headers: map[string]string{qosHeader: strconv.Itoa(int(pk.FixedHeader.Qos))},
+	}
+	if m.Topic != pk.TopicName {
+		m.Headers[topicHeader] = pk.TopicName
+	}
+	if pk.FixedHeader.Retain {
+		m.Headers[retainHeader] = "1"
+	}
+	var encoded bytes.Buffer
+	properties := pk.Properties.Copy(false) // which leaves out the topic alias
+	if properties.Encode(packets.Publish, packets.Mods{AllowResponseInfo: true}, &encoded, 0); encoded.Len() > 1 {
+		m.Headers[propertiesHeader] = encoded.String()
+	}
+	age := max(0, time.Now().Unix()-pk.Created)
+	if age > 0 {
+		m.Timestamp = time.Unix(pk.Created, 0)
+	}
+	if expiry := int64(properties.MessageExpiryInterval); expiry > 0 {
+		m.TTL = max(time.Microsecond, seconds(expiry-age))
+	}
+	return m
+}
+
+func seconds(n int64) time.Duration { return time.Duration(min(n, longestTTL)) * time.Second }
+
+// decodeMessage takes a message that another program sent for one of QoS 1.
+func decodeMessage(m storage.Message) (packets.Packet, error) {
+	pk := packets.Packet{
+		FixedHeader:     packets.FixedHeader{Type: packets.Publish, Retain: m.Headers[retainHeader] != ""},
+		ProtocolVersion: 5, TopicName: cmp.Or(m.Headers[topicHeader], m.Topic), Payload: m.Body,
+		Origin: m.Producer, Created: m.Timestamp.Unix(),
+	}
+	if pk.TopicName == "" || strings.ContainsAny(pk.TopicName, "+#") {
+		return pk, errors.New("MQTT needs a topic, without + or #")
+	}
+	qos, err := strconv.ParseUint(cmp.Or(m.Headers[qosHeader], "1"), 10, 8)
+	if pk.FixedHeader.Qos = byte(qos); err != nil || qos > 2 {
+		return pk, fmt.Errorf("the header %s is not 0, 1 or 2", qosHeader)
+	}
+	if encoded := m.Headers[propertiesHeader]; encoded != "" {
+		if _, err := pk.Properties.Decode(packets.Publish, bytes.NewBufferString(encoded)); err != nil {
+			return pk, fmt.Errorf("the header %s is damaged: %w", propertiesHeader, err)
+		}
+	}
+	if expiry := pk.Properties.MessageExpiryInterval; expiry > 0 {
+		pk.Expiry = pk.Created + int64(expiry)
+	}
+	return pk, nil
+}

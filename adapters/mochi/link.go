@@ -1,0 +1,180 @@
+package mochi
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	mqtt "github.com/mochi-mqtt/server/v2"
+	"github.com/mochi-mqtt/server/v2/packets"
+
+	"github.com/restante-mq/restante/storage"
+)
+
+// stallGrace is how long a takeover waits for a write to the former connection.
+const stallGrace = time.Second
+
+// link is a stored session's connection. It runs the session's QoS 1 and 2
+// exchanges itself: mochi's table of them has no order, and mixes up the packet
+// IDs of the two directions.
+type link struct {
+	hook    *hook
+	session *session
+	client  *mqtt.Client
+	resumed bool
+	window  *window
+	// inbound has the QoS 2 messages that await the client's PUBREL, under the session's lock.
+	inbound map[uint16]bool
+	// subscribing is the SUBSCRIBE in hand, as the client sent it.
+	subscribing packets.Subscriptions
+
+	// stop is nil until the link has started.
+	stop    context.CancelFunc
+	stopped chan struct{}
+}
+
+func (h *hook) newLink(s *session, client *mqtt.Client, resumed bool) *link {
+	size := h.window
+	if most := int(client.Properties.Props.ReceiveMaximum); most > 0 {
+		size = min(size, most)
+	}
+	return &link{hook: h, session: s, client: client, resumed: resumed, window: newWindow(size), inbound: map[uint16]bool{}}
+}
+
+// resume takes up what earlier connections left unfinished, in this process or a crashed one.
+func (l *link) resume() error {
+	h, s := l.hook, l.session
+	if _, err := h.store.Recall(h.ctx, s.queue); err != nil {
+		return err
+	}
+	for messageID, packetID := range s.unacknowledged {
+		l.window.carry(packetID, messageID, 1)
+	}
+	for stored, err := range h.store.Get(h.ctx, exchangeRecords, storage.WithTopic(s.name)) {
+		if err != nil {
+			return err
+		}
+		record, err := decodeRecord[exchangeRecord](stored)
+		if err != nil {
+			return err
+		}
+		if record.Inbound {
+			l.inbound[record.PacketID] = true
+		} else {
+			l.window.carry(record.PacketID, record.MessageID, 2)
+		}
+	}
+	return nil
+}
+
+func (l *link) start() {
+	ctx, stop := context.WithCancel(l.hook.ctx)
+	l.stop, l.stopped = stop, make(chan struct{})
+	go func() {
+		defer close(l.stopped)
+		l.run(ctx)
+	}()
+}
+
+// unlink returns once the link has stored the client's answers and released the rest.
+func (s *session) unlink() {
+	l := s.link.Swap(nil)
+	if l == nil || l.stop == nil {
+		return
+	}
+	l.stop()
+	defer time.AfterFunc(stallGrace, func() { l.client.Stop(packets.ErrSessionTakenOver) }).Stop()
+	<-l.stopped
+	s.unacknowledged = l.window.unacknowledged()
+}
+
+func (l *link) run(ctx context.Context) {
+	f := feeder{link: l}
+	fed := make(chan struct{})
+	go func() {
+		defer close(fed)
+		if err := f.feed(ctx); ctx.Err() == nil {
+			l.fail(err)
+		}
+	}()
+	for feeding := true; feeding; {
+		select {
+		case <-l.window.answered:
+		case <-ctx.Done():
+			<-fed
+			feeding = false
+		}
+		if err := l.settle(); err != nil {
+			l.fail(err)
+			<-ctx.Done()
+			<-fed
+			break
+		}
+	}
+	f.close()
+}
+
+// fail closes the connection. The next one starts from what the store has.
+func (l *link) fail(err error) {
+	if errors.As(err, new(connectionError)) {
+		_ = l.client.Net.Conn.Close() // the read loop then ends, and sends the will
+		return
+	}
+	l.hook.drop(l.client, err)
+}
+
+// connectionError is no fault of the store's.
+type connectionError struct{ error }
+
+func (e connectionError) Unwrap() error { return e.error }
+
+func (l *link) write(pk packets.Packet) error {
+	if err := l.client.WritePacket(pk); err != nil {
+		return connectionError{err}
+	}
+	return nil
+}
+
+// settle stores in one commit all that the client has answered, and then sends the PUBRELs.
+func (l *link) settle() error {
+	answers := l.window.takeAnswers()
+	var batch storage.Batch
+	for _, a := range answers {
+		if a.delivery != nil {
+			batch.Ack(a.delivery)
+		}
+		record := exchangeRecord{PacketID: a.packetID}
+		if a.release {
+			l.session.setExchange(&batch, record)
+		} else if a.qos == 2 {
+			batch.Remove(exchangeRecords, record.id(l.session.name))
+		}
+	}
+	if err := l.hook.apply(&batch); err != nil {
+		return err
+	}
+	for _, packetID := range l.window.settled(answers) {
+		_ = l.write(control(packets.Pubrel, packetID)) // the next connection sends it again
+	}
+	return nil
+}
+
+// OnPacketRead takes a session's answers, and gives mochi one that it ignores.
+func (h *hook) OnPacketRead(client *mqtt.Client, pk packets.Packet) (packets.Packet, error) {
+	kind := pk.FixedHeader.Type
+	if kind < packets.Puback || kind > packets.Pubcomp {
+		return pk, nil
+	}
+	l := h.linkOf(client)
+	switch {
+	case l == nil && h.session(client.ID) == nil:
+		return pk, nil
+	case kind == packets.Pubrel:
+		if err := h.complete(client, pk.PacketID); err != nil {
+			h.drop(client, err)
+		}
+	case l != nil && !l.window.hear(kind, pk.PacketID, pk.ReasonCode):
+		return pk, nil
+	}
+	return control(packets.Puback, 0), nil
+}

@@ -1,0 +1,133 @@
+// Package mochi makes an unmodified mochi-mqtt server keep what it acknowledges.
+//
+// A QoS 1 or 2 message is committed before its PUBACK or PUBREC, in a queue for
+// each persistent session that it is meant for. The store owns that backlog, and
+// feeds each client a window of it, in order. Sessions, subscriptions, retained
+// messages and the state of QoS 2 exchanges are kept as records.
+package mochi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"sync"
+
+	mqtt "github.com/mochi-mqtt/server/v2"
+
+	"github.com/restante-mq/restante/storage"
+)
+
+// DefaultWindow is the default of [Options.Window].
+const DefaultWindow = 256
+
+// Options configures the hook. The zero value is the default.
+type Options struct {
+	// Window is how many messages a client may have unacknowledged, up to
+	// [storage.MaxReceive]. A client's own Receive Maximum lowers it.
+	Window int
+}
+
+// Attach restores the server's sessions and retained messages from the store,
+// and adds the hook that keeps them. Call it after adding every other hook, and
+// before Serve. Close the server before the store. ctx bounds only the restoring.
+//
+// One server at a time may use a partition: see [storage.Store.Lock].
+func Attach(ctx context.Context, server *mqtt.Server, store *storage.Store, options Options) error {
+	window := cmp.Or(options.Window, DefaultWindow)
+	if window < 1 || window > storage.MaxReceive {
+		return fmt.Errorf("%w: the window %d is not between 1 and %d", storage.ErrInvalid, window, storage.MaxReceive)
+	}
+	if server == nil || store == nil {
+		return fmt.Errorf("%w: the server or the store is nil", storage.ErrInvalid)
+	}
+	hooks, err := hooksOf(server)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(hooks.GetAll(), func(other mqtt.Hook) bool { return other.Provides(mqtt.StoredClients) }) {
+		return fmt.Errorf("%w: the server has a storage hook already", storage.ErrInvalid)
+	}
+	h := &hook{
+		ctx: context.WithoutCancel(ctx), server: server, hooks: hooks, store: store, window: window, sessions: map[string]*session{},
+	}
+	if err := h.restore(ctx); err != nil {
+		return fmt.Errorf("restoring MQTT sessions: %w", err)
+	}
+	h.watchEveryTopic()
+	return server.AddHook(h, nil)
+}
+
+// hooksOf reaches the server's other hooks. Their type is exported but the field
+// is not, and nothing else can ask whether a client may read a topic.
+func hooksOf(server *mqtt.Server) (*mqtt.Hooks, error) {
+	field := reflect.ValueOf(server).Elem().FieldByName("hooks")
+	if !field.IsValid() || field.Type() != reflect.TypeFor[*mqtt.Hooks]() || field.IsNil() {
+		return nil, errors.New("the server does not come from mqtt.New, or this release of mochi-mqtt is not supported")
+	}
+	return (*mqtt.Hooks)(field.UnsafePointer()), nil
+}
+
+type hook struct {
+	mqtt.HookBase
+	// ctx never ends, since mochi gives hooks none: the store's timeout bounds a write.
+	ctx    context.Context
+	server *mqtt.Server
+	hooks  *mqtt.Hooks
+	store  *storage.Store
+	window int
+
+	mu       sync.RWMutex
+	sessions map[string]*session
+	stopped  bool
+	// routing is shared from the choice of a message's sessions until its commit.
+	routing sync.RWMutex
+	// erasing counts the expired sessions that are being erased.
+	erasing sync.WaitGroup
+}
+
+func (*hook) ID() string { return "restante" }
+
+// Provides includes StoredClients, though Attach restores them itself, to count as a storage hook.
+func (*hook) Provides(event byte) bool {
+	switch event {
+	case mqtt.OnStarted, mqtt.StoredClients,
+		mqtt.OnSessionEstablish, mqtt.OnSessionEstablished, mqtt.OnDisconnect, mqtt.OnClientExpired,
+		mqtt.OnSubscribe, mqtt.OnSubscribed, mqtt.OnUnsubscribe,
+		mqtt.OnPublish, mqtt.OnSelectSubscribers, mqtt.OnRetainMessage,
+		mqtt.OnPacketRead, mqtt.OnPacketEncode, mqtt.OnPacketProcessed:
+		return true
+	default:
+		return false
+	}
+}
+
+func (h *hook) OnStarted() {
+	all := h.hooks.GetAll()
+	for _, later := range all[slices.Index(all, mqtt.Hook(h))+1:] {
+		if slices.ContainsFunc([]byte{mqtt.OnPublish, mqtt.OnSubscribe, mqtt.OnUnsubscribe, mqtt.OnSelectSubscribers}, later.Provides) {
+			h.Log.Error("a hook was added after Attach, so what it changes or refuses has been stored already", "other", later.ID())
+		}
+	}
+}
+
+// Stop also ends the links of clients that came by no listener of the server's.
+func (h *hook) Stop() error {
+	h.mu.Lock()
+	h.stopped = true
+	var clients []*mqtt.Client
+	for _, s := range h.sessions {
+		if l := s.link.Load(); l != nil {
+			clients = append(clients, l.client)
+		}
+	}
+	h.mu.Unlock()
+	for _, client := range clients {
+		client.Stop(nil)
+		h.OnDisconnect(client, nil, !persistent(client))
+	}
+	h.erasing.Wait()
+	return nil
+}

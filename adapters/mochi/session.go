@@ -1,0 +1,271 @@
+package mochi
+
+import (
+	"context"
+	"errors"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	mqtt "github.com/mochi-mqtt/server/v2"
+	"github.com/mochi-mqtt/server/v2/packets"
+
+	"github.com/restante-mq/restante/storage"
+)
+
+// session is a client ID that has, or may have, something in the store.
+type session struct {
+	clientID, name, queue string
+	// live says that messages are kept for it.
+	live atomic.Bool
+	// link is its connection, if it has one.
+	link atomic.Pointer[link]
+
+	// mu is held through each change to the store, and guards the rest.
+	mu sync.Mutex
+	// stored stays set until it has been erased.
+	stored        bool
+	subscriptions map[string]packets.Subscription
+	// unacknowledged has the packet IDs of the QoS 1 messages that its last connection was sent.
+	unacknowledged map[string]uint16
+}
+
+func persistent(client *mqtt.Client) bool {
+	if client.Properties.ProtocolVersion == 5 {
+		return client.Properties.Props.SessionExpiryInterval > 0
+	}
+	return !client.Properties.Clean
+}
+
+func (h *hook) session(clientID string) *session {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return h.sessions[clientID]
+}
+
+// lock returns a client ID's session, which is new and empty if it has none.
+func (h *hook) lock(clientID string) *session {
+	for {
+		h.mu.Lock()
+		s := h.sessions[clientID]
+		if s == nil {
+			name := nameOf(clientID)
+			s = &session{clientID: clientID, name: name, queue: queuePrefix + name, subscriptions: map[string]packets.Subscription{}}
+			h.sessions[clientID] = s
+		}
+		h.mu.Unlock()
+		if s.mu.Lock(); h.session(clientID) == s {
+			return s
+		}
+		s.mu.Unlock()
+	}
+}
+
+func (h *hook) unlock(s *session) {
+	if !s.stored {
+		h.mu.Lock()
+		delete(h.sessions, s.clientID)
+		h.mu.Unlock()
+	}
+	s.mu.Unlock()
+}
+
+// linkOf returns nil unless the client is the connection of a stored session.
+func (h *hook) linkOf(client *mqtt.Client) *link {
+	if s := h.session(client.ID); s != nil {
+		if l := s.link.Load(); l != nil && l.client == client {
+			return l
+		}
+	}
+	return nil
+}
+
+// withLink runs do under the lock of the client's session, or with nil if it has
+// none. It fails if another connection has taken that session over.
+func (h *hook) withLink(client *mqtt.Client, do func(*link) error) error {
+	if client.Net.Inline || h.session(client.ID) == nil {
+		return do(nil)
+	}
+	s := h.lock(client.ID)
+	defer h.unlock(s)
+	l := h.linkOf(client)
+	if l == nil && s.live.Load() {
+		return packets.ErrSessionTakenOver
+	}
+	return do(l)
+}
+
+// drop closes a connection without an answer, so that the client tries again.
+func (h *hook) drop(client *mqtt.Client, err error) {
+	if client.Net.Inline {
+		h.Log.Error("cannot store an inline client's message, so it is not published", "error", err)
+		return
+	}
+	if !client.Closed() && !errors.Is(err, packets.ErrSessionTakenOver) {
+		h.Log.Warn("closing a connection, since the store failed", "client", client.ID, "error", err)
+	}
+	client.Stop(err)
+}
+
+// OnSessionEstablish follows authentication, and precedes the CONNACK.
+func (h *hook) OnSessionEstablish(client *mqtt.Client, _ packets.Packet) {
+	s := h.lock(client.ID)
+	defer h.unlock(s)
+	if err := h.establish(s, client); err != nil {
+		_ = h.server.SendConnack(client, packets.ErrServerUnavailable, false, nil) // it is closed next
+		h.drop(client, err)
+	}
+}
+
+func (h *hook) establish(s *session, client *mqtt.Client) error {
+	s.unlink()
+	resumed := s.live.Load() && !client.Properties.Clean
+	if !resumed {
+		h.forget(client)
+		if err := h.erase(h.ctx, s); err != nil || !persistent(client) {
+			return err
+		}
+		s.stored = true
+		// A client that keeps reconnecting is no reason for a dead letter.
+		if err := h.store.SetPolicy(h.ctx, s.queue, storage.Policy{MaxAttempts: storage.Unlimited}); err != nil {
+			return err
+		}
+	}
+	l := h.newLink(s, client, resumed)
+	if resumed {
+		if err := l.resume(); err != nil {
+			return err
+		}
+	}
+	if err := h.save(h.ctx, s, recordOf(client)); err != nil {
+		return err
+	}
+	s.link.Store(l)
+	s.live.Store(true)
+	return nil
+}
+
+// forget keeps mochi from resuming a session that the store does not have.
+func (h *hook) forget(client *mqtt.Client) {
+	former, known := h.server.Clients.Get(client.ID)
+	if !known || !former.Closed() && !persistent(client) {
+		return
+	}
+	h.server.UnsubscribeClient(former)
+	if former.ClearInflights(); former.Closed() {
+		h.server.Clients.Delete(client.ID)
+	}
+}
+
+func (h *hook) OnPacketEncode(client *mqtt.Client, pk packets.Packet) packets.Packet {
+	if pk.FixedHeader.Type == packets.Connack {
+		if l := h.linkOf(client); l != nil {
+			pk.SessionPresent = l.resumed
+		}
+	}
+	return pk
+}
+
+func (h *hook) OnSessionEstablished(client *mqtt.Client, _ packets.Packet) {
+	err := h.withLink(client, func(l *link) error {
+		if l != nil {
+			l.start()
+		}
+		return nil
+	})
+	if err != nil {
+		h.drop(client, err)
+	}
+}
+
+func (h *hook) OnDisconnect(client *mqtt.Client, _ error, expire bool) {
+	err := h.withLink(client, func(l *link) error {
+		if l == nil {
+			return nil
+		}
+		if l.session.unlink(); expire {
+			return h.erase(h.ctx, l.session)
+		}
+		record := recordOf(client)
+		record.Left = time.Now()
+		return h.save(h.ctx, l.session, record)
+	})
+	if err != nil && !errors.Is(err, packets.ErrSessionTakenOver) {
+		h.Log.Warn("cannot store the end of a connection", "client", client.ID, "error", err)
+	}
+}
+
+// OnClientExpired erases in the background, since it runs in the server's event loop.
+func (h *hook) OnClientExpired(client *mqtt.Client) {
+	s := h.lock(client.ID)
+	defer h.unlock(s)
+	if l := s.link.Load(); !s.stored || l != nil && l.client != client {
+		return
+	}
+	s.unlink()
+	h.server.UnsubscribeClient(client)
+	s.live.Store(false)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.stopped {
+		h.erasing.Go(func() { h.eraseExpired(client.ID) })
+	}
+}
+
+func (h *hook) eraseExpired(clientID string) {
+	s := h.lock(clientID)
+	defer h.unlock(s)
+	if s.live.Load() {
+		return // the client is back, and has begun anew
+	}
+	if err := h.erase(h.ctx, s); err != nil {
+		h.Log.Warn("cannot erase an expired session; its client's return or a restart will", "client", clientID, "error", err)
+	}
+}
+
+func recordOf(client *mqtt.Client) sessionRecord {
+	record := sessionRecord{
+		ClientID: client.ID, Username: client.Properties.Username, Listener: client.Net.Listener,
+		Version: client.Properties.ProtocolVersion, Expiry: math.MaxUint32,
+	}
+	if record.Version == 5 {
+		record.Expiry = client.Properties.Props.SessionExpiryInterval
+	}
+	return record
+}
+
+func (h *hook) save(ctx context.Context, s *session, record sessionRecord) error {
+	_, err := h.store.Set(ctx, sessionRecords, encodeRecord(s.name, s.name, record))
+	return err
+}
+
+// erase takes many commits. The first marks the session as ended, so that a restart finishes the work.
+func (h *hook) erase(ctx context.Context, s *session) error {
+	if !s.stored {
+		return nil
+	}
+	for filter := range s.subscriptions {
+		h.server.Topics.Unsubscribe(filter, s.clientID)
+	}
+	clear(s.subscriptions)
+	s.unacknowledged = nil
+	h.routing.Lock() // waits for the messages that are on their way to its queue
+	s.live.Store(false)
+	h.routing.Unlock()
+
+	if err := h.save(ctx, s, sessionRecord{ClientID: s.clientID, Ended: true}); err != nil {
+		return err
+	}
+	if _, err := h.store.Unsubscribe(ctx, s.queue); err != nil {
+		return err
+	}
+	for _, collection := range []string{subscriptionRecords, exchangeRecords} {
+		if _, err := h.store.Clear(ctx, collection, storage.WithTopic(s.name)); err != nil {
+			return err
+		}
+	}
+	_, err := h.store.Remove(ctx, sessionRecords, s.name)
+	s.stored = err != nil
+	return err
+}
