@@ -130,3 +130,17 @@ func TestLoadingNamesTheFile(t *testing.T) {
 	require.ErrorContains(t, err, path)
 	require.NotContains(t, err.Error(), "hunter2")
 }
+
+func TestTheServeSectionIsLeftToTheCommand(t *testing.T) {
+	text := append(withConnection("{name: n, driver: d, value: v}"), `Serve: {users: [{name: a, password: "${TEST_UNSET}"}]}`...)
+	settings, err := factory.ParseSettings(text)
+	require.NoError(t, err)
+	require.Equal(t, factory.Settings{Data: []factory.Connection{{Name: "n", Driver: "d", Value: "v"}}}, settings)
+}
+
+func TestAValueMistakenForAnAliasIsNotQuoted(t *testing.T) {
+	_, err := factory.ParseSettings(withConnection("{name: n, driver: d, value: *hunter2}"))
+	require.ErrorIs(t, err, factory.ErrSettings)
+	require.ErrorContains(t, err, "put it in quotes")
+	require.NotContains(t, err.Error(), "hunter2")
+}

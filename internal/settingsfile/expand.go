@@ -1,4 +1,4 @@
-package factory
+package settingsfile
 
 import (
 	"errors"

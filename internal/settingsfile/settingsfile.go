@@ -1,0 +1,164 @@
+// Package settingsfile reads the YAML or JSON of a settings file, so that every
+// section follows the same rules. No error quotes a value, which may be a password.
+package settingsfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// The top-level keys. Package factory reads the first two, and the command the last.
+const (
+	Data      = "data"
+	Messaging = "messaging"
+	Serve     = "serve"
+)
+
+// Node is a value in the file. Nil stands for one that is absent.
+type Node = yaml.Node
+
+// LineError is a fault at one line, counted from 1.
+type LineError struct {
+	Line    int
+	Problem string
+}
+
+func (e *LineError) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Problem) }
+
+// FaultAt returns a [LineError] for a node that is present.
+func FaultAt(node *Node, format string, args ...any) error {
+	return &LineError{Line: node.Line, Problem: fmt.Sprintf(format, args...)}
+}
+
+// Sections parses a file, and returns the values of its top-level keys.
+func Sections(file []byte) (map[string]*Node, error) {
+	root, err := onlyDocument(file)
+	if err != nil {
+		return nil, err
+	}
+	return Fields(root, "the top level", Data, Messaging, Serve)
+}
+
+// onlyDocument returns nil for a file without content.
+func onlyDocument(file []byte) (*Node, error) {
+	text, err := normalize(file)
+	if err != nil {
+		return nil, err
+	}
+	var root *Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return root, nil
+		} else if err != nil {
+			return nil, hideAnchor(err)
+		}
+		for _, node := range document.Content {
+			if IsAbsent(node) {
+				continue
+			}
+			if root != nil {
+				return nil, FaultAt(node, "a second document begins; settings are one document")
+			}
+			root = node
+		}
+	}
+}
+
+// hideAnchor replaces the parser's error that would quote a password beginning with *.
+func hideAnchor(err error) error {
+	if strings.Contains(err.Error(), "unknown anchor") {
+		return errors.New("a value begins with * but names no anchor; put it in quotes")
+	}
+	return err
+}
+
+// Fields returns the values of a mapping, under the spellings in known.
+func Fields(node *Node, where string, known ...string) (map[string]*Node, error) {
+	values := map[string]*Node{}
+	if IsAbsent(node) {
+		return values, nil
+	}
+	keys := strings.Join(known, ", ")
+	if node.Kind != yaml.MappingNode {
+		return nil, FaultAt(node, "%s must be a mapping with the keys: %s", where, keys)
+	}
+	for pair := range slices.Chunk(node.Content, 2) {
+		key, value := pair[0], followAlias(pair[1])
+		i := slices.IndexFunc(known, func(name string) bool { return strings.EqualFold(name, key.Value) })
+		if i < 0 {
+			return nil, FaultAt(key, "unknown key %s in %s; the keys are: %s", showKey(node, key, value), where, keys)
+		}
+		if values[known[i]] != nil {
+			return nil, FaultAt(key, "the key %s is given twice in %s", known[i], where)
+		}
+		values[known[i]] = value
+	}
+	return values, nil
+}
+
+// showKey hides a key that may be a piece of a password, which is what a missing
+// space or an unquoted comma turns it into.
+func showKey(mapping, key, value *Node) string {
+	stray := mapping.Style&yaml.FlowStyle != 0 && value.Kind == yaml.ScalarNode && value.Value == "" && IsAbsent(value)
+	if stray || strings.ContainsAny(key.Value, ":=@") {
+		return fmt.Sprintf("at column %d (does a value lack its quotes, or a colon its space?)", key.Column)
+	}
+	return fmt.Sprintf("%.64q", key.Value)
+}
+
+// List returns the items of a list that are not blank. of names them, in the plural.
+func List(node *Node, where, of string) ([]*Node, error) {
+	if IsAbsent(node) {
+		return nil, nil
+	}
+	if node.Kind != yaml.SequenceNode {
+		return nil, FaultAt(node, "%s must be a list of %s", where, of)
+	}
+	var items []*Node
+	for _, item := range node.Content {
+		if !IsAbsent(item) {
+			items = append(items, followAlias(item))
+		}
+	}
+	return items, nil
+}
+
+// Texts returns the values of a mapping that holds only text, with variables
+// expanded. A key that is absent has "".
+func Texts(node *Node, where string, known ...string) (map[string]string, error) {
+	values, err := Fields(node, where, known...)
+	if err != nil {
+		return nil, err
+	}
+	texts := map[string]string{}
+	for _, key := range known {
+		value := values[key]
+		if IsAbsent(value) {
+			continue
+		}
+		if value.Kind != yaml.ScalarNode {
+			return nil, FaultAt(value, "%s must be text; put it in quotes", key)
+		}
+		if texts[key], err = expand(value.Value); err != nil {
+			return nil, FaultAt(value, "%s: %v", key, err)
+		}
+	}
+	return texts, nil
+}
+
+// IsAbsent reports whether a value is missing or null.
+func IsAbsent(node *Node) bool { return node == nil || node.ShortTag() == "!!null" }
+
+func followAlias(node *Node) *Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
