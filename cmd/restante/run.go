@@ -79,6 +79,7 @@ standard error. The exit code is 0 on success, 1 on failure, 2 on wrong usage.`,
 		a.subscribeCommand(), a.unsubscribeCommand(), a.policyCommand(),
 		a.peekCommand(), a.purgeCommand(), a.sweepCommand(), a.deadCommand(),
 		a.statsCommand(), a.partitionsCommand(), a.migrateCommand(),
+		a.serveCommand(),
 		a.verifyCommand(), a.verifyChildCommand(), a.benchCommand(), a.versionCommand(),
 	)
 	root.InitDefaultCompletionCmd()

@@ -27,6 +27,8 @@ type storeFlags struct {
 	dsn, config, broker, identity, schema nonEmpty
 	noMigrate                             bool
 	maxBody                               bodyLimit
+	// configText is kept, since a file that is a pipe can be read only once.
+	configText []byte
 }
 
 func (f *storeFlags) addTo(flags *pflag.FlagSet) {
@@ -50,9 +52,13 @@ func (f *storeFlags) connection() (factory.Connection, error) {
 	if f.dsn != "" {
 		return factory.Connection{}, misuse("--dsn and --config cannot be used together")
 	}
-	settings, err := factory.LoadSettings(string(f.config))
+	text, err := f.readConfig()
 	if err != nil {
 		return factory.Connection{}, err
+	}
+	settings, err := factory.ParseSettings(text)
+	if err != nil {
+		return factory.Connection{}, fmt.Errorf("%s: %w", f.config, err)
 	}
 	connection, err := settings.Find(string(f.broker))
 	if err == nil {
@@ -63,6 +69,17 @@ func (f *storeFlags) connection() (factory.Connection, error) {
 	}
 	connection.Schema = cmp.Or(string(f.schema), connection.Schema)
 	return connection, nil
+}
+
+func (f *storeFlags) readConfig() ([]byte, error) {
+	if f.configText == nil {
+		text, err := os.ReadFile(string(f.config))
+		if err != nil {
+			return nil, fmt.Errorf("reading the settings: %w", err)
+		}
+		f.configText = text
+	}
+	return f.configText, nil
 }
 
 func (a *app) options() storage.Options {

@@ -1,0 +1,98 @@
+package serve
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+)
+
+const (
+	// greetingTimeout is how long a client has for the TLS handshake and its
+	// first packet. The protocol sets its own deadlines after that.
+	greetingTimeout = 10 * time.Second
+	// farewellGrace is how long a shutdown waits for clients that do not read.
+	farewellGrace = 2 * time.Second
+	acceptPause   = 100 * time.Millisecond
+)
+
+// connections gives each connection of a listener a goroutine, and can end them all.
+type connections struct {
+	listener net.Listener
+	handle   func(net.Conn) error
+	log      *slog.Logger
+
+	// open ends when the connections are to be cut.
+	open                context.Context
+	cut                 context.CancelFunc
+	accepting, handling sync.WaitGroup
+}
+
+// accept runs handle for each connection until close is called, whether or not ctx has ended.
+func accept(ctx context.Context, listener net.Listener, log *slog.Logger, handle func(net.Conn) error) *connections {
+	c := &connections{listener: listener, handle: handle, log: log}
+	c.open, c.cut = context.WithCancel(context.WithoutCancel(ctx))
+	c.accepting.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			switch {
+			case errors.Is(err, net.ErrClosed):
+				return
+			case err != nil: // such as too many open files, which passes
+				log.Warn("cannot accept a connection; will keep trying", "error", err)
+				time.Sleep(acceptPause)
+			default:
+				c.handling.Go(func() { c.serve(conn) })
+			}
+		}
+	})
+	return c
+}
+
+func (c *connections) serve(conn net.Conn) {
+	defer conn.Close()
+	socket := conn
+	if secure, ok := conn.(*tls.Conn); ok {
+		socket = secure.NetConn() // closing TLS writes, and so may block
+	}
+	defer context.AfterFunc(c.open, func() { socket.Close() })()
+	if err := c.greetAndHandle(conn); err != nil && !isHangUp(err) {
+		c.log.Warn("closed a connection", "remote", conn.RemoteAddr().String(), "error", err)
+	}
+}
+
+// greetAndHandle confines a parser's panic on a malformed packet to that connection.
+func (c *connections) greetAndHandle(conn net.Conn) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("handling a packet panicked: %v", cause)
+		}
+	}()
+	if err := conn.SetDeadline(time.Now().Add(greetingTimeout)); err != nil {
+		return err
+	}
+	return c.handle(conn)
+}
+
+// isHangUp reports whether the socket ended, which is no news on a broker.
+func isHangUp(err error) bool {
+	if failure, ok := errors.AsType[*net.OpError](err); ok {
+		return failure.Op != "remote error" && failure.Op != "local error" // these are TLS alerts
+	}
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+// close stops listening, lets farewell address the clients, and returns once every handler has.
+func (c *connections) close(farewell func()) {
+	c.listener.Close()
+	c.accepting.Wait()
+	defer time.AfterFunc(farewellGrace, c.cut).Stop()
+	farewell()
+	c.cut()
+	c.handling.Wait()
+}

@@ -1,0 +1,154 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/restante-mq/restante/cmd/restante/internal/serve"
+	"github.com/restante-mq/restante/storage"
+)
+
+// server runs a broker on the store.
+type server struct {
+	*app
+	protocols      []*protocolFlag
+	lockLease      time.Duration
+	allowAnonymous bool
+
+	endpoints []serve.Endpoint
+	access    serve.Access
+}
+
+// protocolFlag is the address flag of one protocol.
+type protocolFlag struct {
+	serve.Endpoint
+	usage string
+	// usual is where it listens when no protocol is named.
+	usual string
+	given bool
+}
+
+func protocolFlags() []*protocolFlag {
+	return []*protocolFlag{
+		{Endpoint: serve.Endpoint{Protocol: serve.MQTT()}, usage: "serve MQTT at `ADDR`", usual: "127.0.0.1:1883"},
+	}
+}
+
+func (f *protocolFlag) Set(text string) (err error) {
+	f.Address, err = serve.ParseAddress(text)
+	f.given = err == nil
+	return err
+}
+
+func (f *protocolFlag) String() string {
+	if !f.given {
+		return ""
+	}
+	return f.Address.String()
+}
+
+func (f *protocolFlag) Type() string { return "address" }
+
+func (a *app) serveCommand() *cobra.Command {
+	s := &server{app: a, protocols: protocolFlags()}
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "Run an MQTT broker on the store",
+		Long: `Run an MQTT broker that stores each message before it acknowledges it, until
+Ctrl-C or SIGTERM. Each URL that it listens on is printed on standard output.
+
+An ADDR is HOST:PORT, or a port alone for loopback. Port 0 takes a free one. With
+no address, MQTT is served at 127.0.0.1:1883.
+
+Of the instances that share a broker name and identity, one holds the broker lock
+and listens. The others stand by until it stops.
+
+Users and TLS come from the file that --config names:
+
+  serve:
+    users:
+      - {name: sensor, password: "${SENSOR_PASSWORD}"}
+    tls: {certificate: cert.pem, key: key.pem}`,
+		Example: `  restante serve
+  restante serve --mqtt 1884 --dsn sqlite:broker.db
+  restante serve --mqtt 0.0.0.0:8883 --config settings.yaml --identity plant`,
+		PreRunE: s.prepare,
+		RunE:    a.onStore(s.serve),
+	}
+	flags := command.Flags()
+	for _, f := range s.protocols {
+		flags.Var(f, f.Protocol.Name, f.usage)
+	}
+	flags.DurationVar(&s.lockLease, "lock-lease", 10*time.Second, "how long a standby waits after the active instance has died")
+	flags.BoolVar(&s.allowAnonymous, "allow-anonymous", false, "listen beyond loopback although there are no users")
+	return command
+}
+
+// prepare refuses what it can before the store is opened or created.
+func (s *server) prepare(command *cobra.Command, _ []string) (err error) {
+	if s.lockLease <= 0 {
+		return misuse("--lock-lease must be positive")
+	}
+	if s.endpoints, err = endpointsOf(s.protocols); err != nil {
+		return err
+	}
+	s.started = true // a fault in the settings file is not wrong usage
+	if s.flags.config != "" {
+		text, err := s.flags.readConfig()
+		if err != nil {
+			return err
+		}
+		if s.access, err = serve.ParseAccess(string(s.flags.config), text); err != nil {
+			return err
+		}
+	}
+	return s.checkExposure(command.Context())
+}
+
+// endpointsOf returns the protocols that were named, or else all at their usual addresses.
+func endpointsOf(protocols []*protocolFlag) ([]serve.Endpoint, error) {
+	named := slices.ContainsFunc(protocols, func(f *protocolFlag) bool { return f.given })
+	var endpoints []serve.Endpoint
+	for _, f := range protocols {
+		if !named {
+			if err := f.Set(f.usual); err != nil {
+				return nil, err
+			}
+		}
+		if f.given {
+			endpoints = append(endpoints, f.Endpoint)
+		}
+	}
+	return endpoints, nil
+}
+
+func (s *server) checkExposure(ctx context.Context) error {
+	if s.allowAnonymous && s.access.HasUsers() {
+		return misuse("--allow-anonymous cannot be used with users in the settings file")
+	}
+	for _, endpoint := range s.endpoints {
+		switch {
+		case endpoint.Address.IsLoopback():
+		case !s.access.HasUsers() && !s.allowAnonymous:
+			return misuse("%s is beyond loopback and there are no users, so anyone who reaches it could read and publish; "+
+				"list serve.users in a --config file, or pass --allow-anonymous", endpoint.Address)
+		case s.access.HasUsers() && !s.access.HasTLS():
+			s.log.WarnContext(ctx, "passwords will cross the network unencrypted; set serve.tls", "address", endpoint.Address)
+		}
+	}
+	return nil
+}
+
+func (s *server) serve(ctx context.Context, store *storage.Store, _ []string) error {
+	broker := serve.Broker{
+		Store: store, Endpoints: s.endpoints, Access: s.access, MaxBody: int(s.flags.maxBody), LockLease: s.lockLease,
+		Log: s.log, Tell: s.tell,
+		// A closed pipe is no reason to drop the clients.
+		Listening: func(url string) { fmt.Fprintln(s.stdout, url) },
+	}
+	return broker.Run(ctx)
+}
