@@ -23,6 +23,8 @@ type daemon struct {
 	workspace *workspace
 	// command says how to listen on a port.
 	command func(port string) (command, error)
+	// probe, if set, replaces the query that shows the server to be ready.
+	probe func(ctx context.Context, url string) error
 	// beforeKill, if set, sees to what the server would clean up itself.
 	beforeKill func()
 	// url is where the server answers; listen fills in its host.
@@ -66,8 +68,12 @@ func (d *daemon) start(ctx context.Context) error {
 func (d *daemon) awaitReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	probe := d.probe
+	if probe == nil {
+		probe = ping
+	}
 	for {
-		err := ping(ctx, d.url.String())
+		err := probe(ctx, d.url.String())
 		if err == nil {
 			return nil
 		}

@@ -1,4 +1,5 @@
-// Package testserver gives tests and benchmarks real database servers.
+// Package testserver gives tests and benchmarks real database servers and
+// message brokers.
 //
 // A private server is started from the programs installed, in a temporary
 // folder, on a loopback port, with its durable defaults. It and its folder go

@@ -23,6 +23,8 @@ const (
 type command struct {
 	program string
 	args    []string
+	// env adds to the few variables that every program gets.
+	env []string
 	// stopSignal ends the program at once and leaves nothing outside the workspace.
 	stopSignal syscall.Signal
 }
@@ -50,6 +52,7 @@ func (w *workspace) start(c command) (*process, error) {
 	if libraries := os.Getenv("LD_LIBRARY_PATH"); libraries != "" {
 		cmd.Env = append(cmd.Env, "LD_LIBRARY_PATH="+libraries)
 	}
+	cmd.Env = append(cmd.Env, c.env...)
 	tether(cmd, w.owner, c.stopSignal)
 
 	p := &process{cmd: cmd, stopSignal: c.stopSignal, exited: make(chan struct{})}

@@ -1,0 +1,73 @@
+package address
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"net"
+	"os"
+	"time"
+)
+
+// hostTimeout keeps a silent host from using up the time of those after it.
+const hostTimeout = 10 * time.Second
+
+func (a *Address) readCertificates(tlsScheme string) error {
+	authority, certificate, key := a.Options["ca_file"], a.Options["cert_file"], a.Options["key_file"]
+	if a.TLS == nil && authority+certificate+key != "" {
+		return Invalid("ca_file, cert_file and key_file need %s://", tlsScheme)
+	}
+	if (certificate == "") != (key == "") {
+		return Invalid("cert_file and key_file go together")
+	}
+	if authority != "" {
+		content, err := os.ReadFile(authority)
+		if err != nil {
+			return Invalid("ca_file: %w", err)
+		}
+		if a.TLS.RootCAs = x509.NewCertPool(); !a.TLS.RootCAs.AppendCertsFromPEM(content) {
+			return Invalid("ca_file: %s holds no PEM certificate", authority)
+		}
+	}
+	if certificate != "" {
+		pair, err := tls.LoadX509KeyPair(certificate, key)
+		if err != nil {
+			return Invalid("cert_file and key_file: %w", err)
+		}
+		a.TLS.Certificates = []tls.Certificate{pair}
+	}
+	return nil
+}
+
+// DialTCP connects to the first host that answers, and says which that was.
+func (a *Address) DialTCP(ctx context.Context) (conn net.Conn, host string, err error) {
+	dialer := net.Dialer{Timeout: hostTimeout}
+	for _, host = range a.Hosts {
+		if conn, err = dialer.DialContext(ctx, "tcp", host); err == nil {
+			break
+		}
+	}
+	return conn, host, err
+}
+
+// Dial is [Address.DialTCP] and then, if the scheme asks for it, TLS.
+func (a *Address) Dial(ctx context.Context) (net.Conn, error) {
+	conn, host, err := a.DialTCP(ctx)
+	if err != nil || a.TLS == nil {
+		return conn, err
+	}
+	config := a.TLS.Clone()
+	config.ServerName, _, _ = net.SplitHostPort(host) // readHosts joined them
+	secure := tls.Client(conn, config)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return secure, nil
+}
+
+// CloseAtEnd closes conn if ctx ends before stop is called. Nothing else
+// interrupts a client that is blocked on its socket.
+func CloseAtEnd(ctx context.Context, conn net.Conn) (stop func() bool) {
+	return context.AfterFunc(ctx, func() { conn.Close() })
+}

@@ -1,0 +1,86 @@
+// Package mqtt is the relay's target for an MQTT 5 broker. Messages go at QoS 1,
+// with their headers and [relay.IDHeader] as user properties.
+package mqtt
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"math"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/eclipse/paho.golang/packets"
+	"github.com/eclipse/paho.golang/paho"
+	"github.com/eclipse/paho.golang/paho/session/state"
+
+	"github.com/restante-mq/restante/adapters/relay"
+	"github.com/restante-mq/restante/adapters/relay/internal/address"
+)
+
+const keepAliveSeconds = 30
+
+type target struct{ *address.Address }
+
+// New returns the target that a URL names, without connecting:
+//
+//	mqtt[s]://USER:PASSWORD@HOST:PORT/TOPIC?client_id=ID
+//
+// The topic may have slashes. The client ID is random by default; relays that
+// share one disconnect each other.
+func New(url string) (relay.Target, error) {
+	a, err := address.Form{
+		Scheme: "mqtt", Port: "1883", TLSScheme: "mqtts", TLSPort: "8883", Options: []string{"client_id"},
+	}.Parse(url)
+	if err != nil {
+		return nil, err
+	}
+	if a.Path == "" || strings.ContainsAny(a.Path, "+#") || !isString(a.Path) {
+		return nil, address.Invalid("its path must be a topic without wildcards, such as /shop/orders")
+	}
+	return target{a}, nil
+}
+
+// isString reports whether every broker takes text as a string. The client
+// would cut a long one, and a broker may hang up on the characters left out here.
+func isString(text string) bool {
+	return len(text) <= math.MaxUint16 && utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool {
+		return unicode.IsControl(r) || unicode.Is(unicode.Noncharacter_Code_Point, r)
+	})
+}
+
+func (t target) Connect(ctx context.Context) (relay.Link, error) {
+	socket, err := t.Dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer address.CloseAtEnd(ctx, socket)()
+	l := &link{topic: t.Path, socket: packets.NewThreadSafeConn(socket), session: state.NewInMemory(), maxPacket: math.MaxInt64}
+	l.sound, l.fail = context.WithCancelCause(context.Background())
+	l.client = paho.NewClient(paho.ClientConfig{
+		Conn: l.socket, Session: l.session, PacketTimeout: math.MaxInt64, // the relay keeps the time
+		OnClientError:      l.fail,
+		OnServerDisconnect: func(d *paho.Disconnect) { l.fail(disconnectError(d)) },
+	})
+	answer, err := l.client.Connect(ctx, &paho.Connect{
+		ClientID:   cmp.Or(t.Options["client_id"], "restante"+rand.Text()[:15]),
+		CleanStart: true, KeepAlive: keepAliveSeconds,
+		Username: t.User, UsernameFlag: t.User != "",
+		Password: []byte(t.Password), PasswordFlag: t.Password != "",
+	})
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), connectError(answer, err))
+	}
+	if limits := answer.Properties; limits != nil {
+		if limits.MaximumQoS != nil && *limits.MaximumQoS == 0 {
+			l.Close()
+			return nil, fmt.Errorf("%w: it does not offer QoS 1", relay.ErrSettings)
+		}
+		if limits.MaximumPacketSize != nil {
+			l.maxPacket = int64(*limits.MaximumPacketSize)
+		}
+	}
+	return l, nil
+}

@@ -1,0 +1,115 @@
+package nats
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/textproto"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/restante-mq/restante/adapters/relay"
+	"github.com/restante-mq/restante/adapters/relay/internal/address"
+	"github.com/restante-mq/restante/storage"
+)
+
+// The server's error codes whose status does not say whose fault they are.
+const (
+	codeAccountFull   jetstream.ErrorCode = 10002
+	codeWrongSequence jetstream.ErrorCode = 10063
+	codeSealed        jetstream.ErrorCode = 10109
+	codeRollupFailed  jetstream.ErrorCode = 10111
+	codeNoLimits      jetstream.ErrorCode = 10120
+)
+
+// separators are what the client does not allow in a header's name.
+const separators = `"(),/:;<=>?@[\]{}`
+
+type link struct {
+	subject string
+	socket  net.Conn
+	conn    *nats.Conn
+	stream  jetstream.JetStream
+	// sound ends, with the cause, when no more answers can be expected.
+	sound context.Context
+	fail  context.CancelCauseFunc
+}
+
+func (l *link) Send(ctx context.Context, messages []storage.Message) []error {
+	defer address.CloseAtEnd(ctx, l.socket)()
+	outcomes := make([]error, len(messages))
+	answers := make([]jetstream.PubAckFuture, len(messages))
+	for i, m := range messages {
+		answers[i], outcomes[i] = l.publish(m)
+	}
+	for i, answer := range answers {
+		if outcomes[i] == nil {
+			outcomes[i] = l.await(ctx, answer)
+		}
+	}
+	return outcomes
+}
+
+func (l *link) publish(m storage.Message) (jetstream.PubAckFuture, error) {
+	header := make(nats.Header, len(m.Headers)+1)
+	for name, value := range m.Headers {
+		// The client would trim such a value and replace its line breaks, without a word.
+		if strings.ContainsAny(value, "\r\n") || value != textproto.TrimString(value) {
+			return nil, fmt.Errorf("%w: NATS cannot carry header %q, whose value has a line break or a space at either end", relay.ErrRefused, name)
+		}
+		if strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' }) || strings.ContainsAny(name, separators) {
+			return nil, fmt.Errorf("%w: NATS cannot carry header %q, whose name is not printable ASCII without any of %s", relay.ErrRefused, name, separators)
+		}
+		header.Set(name, value)
+	}
+	header.Set(jetstream.MsgIDHeader, m.ID)
+	answer, err := l.stream.PublishMsgAsync(&nats.Msg{Subject: l.subject, Header: header, Data: m.Body})
+	return answer, l.classify(err)
+}
+
+// await takes a duplicate for a success: the stream has the message.
+func (l *link) await(ctx context.Context, answer jetstream.PubAckFuture) error {
+	select {
+	case <-answer.Ok():
+		return nil
+	case err := <-answer.Err():
+		return l.classify(err)
+	case <-l.sound.Done():
+	case <-ctx.Done():
+	}
+	if len(answer.Ok()) > 0 {
+		return nil
+	}
+	return cmp.Or(context.Cause(ctx), context.Cause(l.sound))
+}
+
+func (l *link) classify(err error) error {
+	reply, replied := errors.AsType[*jetstream.APIError](err)
+	switch {
+	case errors.Is(err, jetstream.ErrNoStreamResponse):
+		return fmt.Errorf("%w: no stream listens on %q: %w", relay.ErrSettings, l.subject, err)
+	case errors.Is(err, nats.ErrMaxPayload), errors.Is(err, nats.ErrBadHeaderMsg):
+		return fmt.Errorf("%w: %w", relay.ErrRefused, err)
+	case !replied, reply.ErrorCode == codeAccountFull:
+		return err
+	case reply.ErrorCode == codeSealed, reply.ErrorCode == codeNoLimits:
+		return fmt.Errorf("%w: %w", relay.ErrSettings, err)
+	case reply.Code == http.StatusBadRequest, reply.ErrorCode == codeWrongSequence, reply.ErrorCode == codeRollupFailed:
+		return fmt.Errorf("%w: %w", relay.ErrRefused, err)
+	default:
+		return err
+	}
+}
+
+func (l *link) Broken() bool { return l.sound.Err() != nil || l.conn.IsClosed() }
+
+func (l *link) Close() {
+	l.socket.Close() // first, or the client would wait to flush
+	l.conn.Close()
+	l.stream.CleanupPublisher()
+}

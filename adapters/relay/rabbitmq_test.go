@@ -1,0 +1,166 @@
+package relay_test
+
+import (
+	"database/sql"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/stretchr/testify/require"
+
+	"github.com/restante-mq/restante/adapters/relay"
+	"github.com/restante-mq/restante/adapters/relay/rabbitmq"
+	"github.com/restante-mq/restante/database"
+	"github.com/restante-mq/restante/database/sqlite"
+	"github.com/restante-mq/restante/internal/testserver"
+	"github.com/restante-mq/restante/storage"
+)
+
+type rabbit struct{ *testserver.Broker }
+
+func TestRabbitMQ(t *testing.T) {
+	t.Parallel()
+	r := rabbit{testserver.StartRabbitMQ(t, maxBody)}
+	b := broker{
+		parse: rabbitmq.New, tooLarge: "larger than", stop: r.Stop,
+		restart: func(t *testing.T) { require.NoError(t, r.Restart(t.Context())) },
+		destination: func(t *testing.T) (string, func() []storage.Message) {
+			name := r.declare(t, nil)
+			return r.URL() + "?queue=" + name, func() []storage.Message { return r.read(t, name) }
+		},
+	}
+	b.runCommonTests(t)
+	b.run(t, "TLS", trial.throughTLSProxy)
+	b.run(t, "only a committed outbox message arrives", outboxArrives)
+	b.run(t, "a returned message is a failed attempt", r.returned)
+	b.run(t, "a full queue is an outage", r.full)
+	b.run(t, "the destination must exist", func(t trial) {
+		t.requireNoStart(t.parse.must(t.T, r.URL()+"?queue=missing"), "no queue 'missing'")
+		t.requireNoStart(t.parse.must(t.T, r.URL()+"?exchange=missing"), "no exchange 'missing'")
+		t.requireNoStart(t.changeURL(func(u *url.URL) { u.Path = "/missing" }), "vhost")
+	})
+	b.run(t, "a header that closes the channel", func(t trial) {
+		t.requireRefused(storage.Message{Headers: map[string]string{"CC": "not a list"}}, "PRECONDITION_FAILED")
+	})
+	b.run(t, "an ID too long for AMQP", func(t trial) {
+		t.requireRefused(storage.Message{ID: strings.Repeat("x", 256)}, "255 bytes")
+	})
+	b.run(t, "headers too many for a frame", func(t trial) {
+		headers := map[string]string{}
+		for i := range 16000 {
+			headers[fmt.Sprintf("%04x", i)] = ""
+		}
+		t.requireRefused(storage.Message{Headers: headers}, "frame_max")
+	})
+}
+
+func (r rabbit) use(t *testing.T, use func(*amqp.Channel) error) {
+	t.Helper()
+	conn, err := amqp.Dial(r.URL())
+	require.NoError(t, err)
+	defer conn.Close()
+	channel, err := conn.Channel()
+	require.NoError(t, err)
+	require.NoError(t, use(channel))
+}
+
+func (r rabbit) declare(t *testing.T, arguments amqp.Table) string {
+	name := newName()
+	r.use(t, func(channel *amqp.Channel) error {
+		_, err := channel.QueueDeclare(name, true, false, false, false, arguments)
+		return err
+	})
+	return name
+}
+
+func (r rabbit) read(t *testing.T, name string) (messages []storage.Message) {
+	r.use(t, func(channel *amqp.Channel) error {
+		for {
+			d, found, err := channel.Get(name, true)
+			if !found {
+				return err
+			}
+			headers := map[string]string{}
+			for name, value := range d.Headers {
+				headers[name] = value.(string)
+			}
+			m := arrival(headers, d.Body)
+			require.Equal(t, m.ID, d.MessageId)
+			require.Equal(t, amqp.Persistent, d.DeliveryMode)
+			messages = append(messages, m)
+		}
+	})
+	return messages
+}
+
+func (r rabbit) returned(t trial) {
+	name := r.declare(t.T, nil)
+	r.use(t.T, func(channel *amqp.Channel) error { return channel.QueueBind(name, "bound.*", "amq.topic", false, nil) })
+	t.setPolicy(storage.Policy{MaxAttempts: 3, Backoff: time.Millisecond})
+	t.put(
+		storage.Message{ID: "first", Topic: "bound.a"},
+		storage.Message{ID: "stray", Topic: "unbound"},
+		storage.Message{ID: "last", Topic: "bound.b"})
+	target := &spy{Target: t.parse.must(t.T, r.URL()+"?exchange=amq.topic")}
+	t.drain(target, relay.Options{})
+	require.Equal(t, []string{"first", "stray", "last", "stray", "stray"}, target.sent())
+	require.Contains(t, t.dead()["stray"], `312 NO_ROUTE, for exchange "amq.topic" and routing key "unbound"`)
+
+	t.put(storage.Message{ID: "keyed", Topic: "unbound"})
+	t.drain(t.parse.must(t.T, r.URL()+"?exchange=amq.topic&routing_key=bound.c"), relay.Options{})
+	require.Equal(t, []string{"first", "last", "keyed"}, idsOf(r.read(t.T, name)))
+}
+
+func (r rabbit) full(t trial) {
+	name := r.declare(t.T, amqp.Table{"x-max-length": 3, "x-overflow": "reject-publish"})
+	ids := t.put(numbered("m", 5)...)
+	target := &spy{Target: t.parse.must(t.T, r.URL()+"?queue="+name)}
+	t.requireHeldBack(target)
+	arrived := r.read(t.T, name)
+	t.drain(target, relay.Options{})
+	require.Equal(t, ids, idsOf(append(arrived, r.read(t.T, name)...)))
+}
+
+// requireHeldBack checks that a full destination costs the waiting messages nothing.
+func (t trial) requireHeldBack(target *spy) {
+	t.Helper()
+	r := t.start(target, relay.Options{})
+	until(t.T, "the relay has tried again", func() bool { return target.failures.Load() >= 3 })
+	r.stop()
+	t.requireUntouched()
+}
+
+func outboxArrives(t trial) {
+	file := filepath.Join(t.TempDir(), "shop.db")
+	s := openSite(t.T, sqlite.Open, file)
+	db, err := sql.Open("sqlite", "file:"+file+"?_pragma=busy_timeout(30000)&_txlock=immediate")
+	require.NoError(t, err)
+	defer db.Close()
+	_, err = db.ExecContext(t.Context(), "CREATE TABLE orders (item TEXT)")
+	require.NoError(t, err)
+	r := s.start(t.target, relay.Options{})
+
+	order := func(item string, end func(*sql.Tx) error) {
+		tx, err := db.BeginTx(t.Context(), nil)
+		require.NoError(t, err)
+		_, err = tx.ExecContext(t.Context(), "INSERT INTO orders VALUES (?)", item)
+		require.NoError(t, err)
+		_, err = s.Outbox(database.Tx(tx)).Send(t.Context(), queue, storage.Message{ID: item})
+		require.NoError(t, err)
+		require.NoError(t, end(tx))
+	}
+	order("tea", (*sql.Tx).Commit)
+	order("gin", (*sql.Tx).Rollback)
+	order("jam", (*sql.Tx).Commit)
+	s.awaitEmpty()
+	r.stop()
+
+	var rows string
+	require.NoError(t, db.QueryRowContext(t.Context(), "SELECT group_concat(item) FROM orders").Scan(&rows))
+	require.Equal(t, "tea,jam", rows)
+	require.Equal(t, []string{"tea", "jam"}, idsOf(t.read()))
+}

@@ -1,0 +1,146 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/restante-mq/restante/storage"
+)
+
+// source is the store's side of a relay. It is not a [storage.Consumer], which
+// takes fewer messages the longer they take: with a distant broker, one at a time.
+type source struct {
+	store  *storage.Store
+	queue  string
+	lease  time.Duration
+	log    *slog.Logger
+	outage outage
+}
+
+// take waits for messages. It returns none, and no error, once ctx has ended.
+func (s *source) take(ctx context.Context, most int) ([]*storage.Delivery, error) {
+	for ctx.Err() == nil {
+		wait := time.Hour
+		if s.outage.lasts() {
+			wait = 0 // an empty queue also shows that the database is back
+		}
+		deliveries, err := s.store.Receive(ctx, s.queue, storage.Max(most), storage.Lease(s.lease), storage.Wait(wait))
+		switch {
+		case err == nil:
+			if s.outage.end(ctx); len(deliveries) > 0 {
+				return deliveries, nil
+			}
+		case mayPass(err):
+			s.outage.wait(ctx, err)
+		case ctx.Err() == nil:
+			return nil, err
+		}
+	}
+	return nil, nil
+}
+
+// renew keeps the deliveries leased until stop is called.
+func (s *source) renew(ctx context.Context, deliveries []*storage.Delivery) (stop func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var renewing sync.WaitGroup
+	renewing.Go(func() {
+		for sleep(ctx, s.lease/4) {
+			var round sync.WaitGroup
+			for _, d := range deliveries {
+				round.Go(func() { _ = d.Extend(ctx, s.lease) }) // settling reports a lost lease
+			}
+			round.Wait()
+		}
+	})
+	return func() {
+		cancel()
+		renewing.Wait()
+	}
+}
+
+// write settles some deliveries, and is safe to repeat.
+type write func(context.Context) error
+
+// settle records each outcome. It keeps trying through an outage, since a lease
+// that is left to lapse costs an attempt and repeats a confirmed message.
+func (s *source) settle(ctx context.Context, deliveries []*storage.Delivery, outcomes []error) error {
+	ctx, cancel := withGrace(ctx)
+	defer cancel()
+	for writes := s.plan(ctx, deliveries, outcomes); ; {
+		var failed []write
+		var cause, lost error
+		for i, err := range together(ctx, writes) {
+			switch {
+			case err == nil:
+			case errors.Is(err, storage.ErrLeaseLost):
+				lost = err
+			case mayPass(err) && ctx.Err() == nil:
+				failed, cause = append(failed, writes[i]), err
+			default:
+				return fmt.Errorf("cannot settle messages, which return when their leases end: %w", err)
+			}
+		}
+		// After an outage it more likely means that the earlier try worked.
+		if lost != nil && !s.outage.lasts() {
+			s.log.WarnContext(ctx, "a message was purged or given to another consumer while the relay held it", "error", lost)
+		}
+		if writes = failed; len(writes) == 0 {
+			s.outage.end(ctx)
+			return nil
+		}
+		s.outage.wait(ctx, cause)
+	}
+}
+
+// plan turns outcomes into writes, and warns once of each kind of failure.
+func (s *source) plan(ctx context.Context, deliveries []*storage.Delivery, outcomes []error) []write {
+	var confirmed, unsent []*storage.Delivery
+	var refused, declined []int
+	var writes []write
+	for i, d := range deliveries {
+		switch outcome := outcomes[i]; {
+		case outcome == nil:
+			confirmed = append(confirmed, d)
+		case errors.Is(outcome, ErrRefused):
+			refused = append(refused, i)
+			writes = append(writes, func(ctx context.Context) error { return d.Reject(ctx, outcome.Error()) })
+		case errors.Is(outcome, ErrDeclined):
+			declined = append(declined, i)
+			writes = append(writes, func(ctx context.Context) error { return d.Nack(ctx, outcome.Error()) })
+		default:
+			unsent = append(unsent, d)
+		}
+	}
+	warn := func(text string, which []int) {
+		if len(which) > 0 {
+			s.log.WarnContext(ctx, text, "count", len(which), "first", deliveries[which[0]].ID, "error", outcomes[which[0]])
+		}
+	}
+	warn("messages that cannot be forwarded become dead letters", refused)
+	warn("the broker declined messages, which costs each an attempt", declined)
+	return append(writes,
+		func(ctx context.Context) error { return s.store.Ack(ctx, confirmed...) },
+		func(ctx context.Context) error { return s.store.Release(ctx, unsent...) },
+	)
+}
+
+// together makes the writes at once, so that they can share a commit.
+func together(ctx context.Context, writes []write) []error {
+	errs := make([]error, len(writes))
+	var writing sync.WaitGroup
+	for i, w := range writes {
+		writing.Go(func() { errs[i] = w(ctx) })
+	}
+	writing.Wait()
+	return errs
+}
+
+// mayPass reports whether a store's error is an outage of its database.
+func mayPass(err error) bool {
+	return !errors.Is(err, storage.ErrClosed) &&
+		(errors.Is(err, storage.ErrUnavailable) || errors.Is(err, storage.ErrOutcomeUnknown))
+}

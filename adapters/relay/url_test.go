@@ -1,0 +1,92 @@
+package relay_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/restante-mq/restante/adapters/relay"
+	"github.com/restante-mq/restante/adapters/relay/kafka"
+	"github.com/restante-mq/restante/adapters/relay/mqtt"
+	"github.com/restante-mq/restante/adapters/relay/nats"
+	"github.com/restante-mq/restante/adapters/relay/rabbitmq"
+	"github.com/restante-mq/restante/storage"
+)
+
+// parser is a target's New, which does not connect.
+type parser func(url string) (relay.Target, error)
+
+func (p parser) must(t *testing.T, url string) relay.Target {
+	t.Helper()
+	target, err := p(url)
+	require.NoError(t, err)
+	return target
+}
+
+func writeFile(t *testing.T, content string) string {
+	name := filepath.Join(t.TempDir(), "file")
+	require.NoError(t, os.WriteFile(name, []byte(content), 0o600))
+	return name
+}
+
+func TestATargetIsNamedWithoutItsCredentials(t *testing.T) {
+	for _, c := range []struct {
+		parse     parser
+		url, want string
+	}{
+		{rabbitmq.New, "amqp://me:secret@host?queue=q", "amqp://host:5672/?queue=q"},
+		{rabbitmq.New, "amqps://me:se@cret@host/shop?exchange=e&routing_key=k", "amqps://host:5671/shop?exchange=e"},
+		{nats.New, "nats+tls://secret@[::1]/a.b", "nats+tls://[::1]:4222/a.b"},
+		{kafka.New, "kafka://me:secret@one,two:1/t?sasl=scram-sha-512", "kafka://one:9092,two:1/t"},
+		{mqtt.New, "mqtts://me:se%2Fcret@host/a/b%20c", "mqtts://host:8883/a/b c"},
+	} {
+		assert.Equal(t, c.want, fmt.Sprintf("%+v", c.parse.must(t, c.url)))
+	}
+}
+
+func TestABadURLIsExplainedWithoutItsPassword(t *testing.T) {
+	empty := writeFile(t, "\n")
+	for _, c := range []struct {
+		parse     parser
+		url, want string
+	}{
+		{mqtt.New, "me:secret@host/t", "must start with mqtt:// or mqtts://"},
+		{mqtt.New, "mqtt://me:secret/t", "HOST:PORT"},
+		{mqtt.New, "mqtt://me:secret@/t", "HOST:PORT"},
+		{mqtt.New, "mqtt://me:secret@host:65536/t", "port"},
+		{mqtt.New, "mqtt://me:12/secret@host/t", "percent-encode"},
+		{mqtt.New, "mqtt://me:12?secret@host/t", "percent-encode"},
+		{mqtt.New, "mqtt://me:12#secret@host/t", "percent-encode"},
+		{mqtt.New, "mqtt://me:%secret@host/t", "%25"},
+		{mqtt.New, "mqtt://host/t?password=secret", `unknown option "password"; the options are: client_id, password_file`},
+		{mqtt.New, "mqtt://host/t?client_id=%secret", "NAME=VALUE"},
+		{mqtt.New, "mqtt://host/t?client_id=a&client_id=b", "client_id is given twice"},
+		{mqtt.New, "mqtt://host/t?client_id=", "client_id is empty"},
+		{mqtt.New, "mqtt://me:secret@host/t?password_file=" + empty, "both"},
+		{mqtt.New, "mqtt://me@host/t?password_file=" + empty, "is empty"},
+		{mqtt.New, "mqtt://host/t?ca_file=" + empty, "need mqtts://"},
+		{mqtt.New, "mqtts://host/t?ca_file=" + empty, "no PEM certificate"},
+		{mqtt.New, "mqtts://host/t?cert_file=" + empty, "go together"},
+		{mqtt.New, "mqtt://me:secret@host", "topic"},
+		{mqtt.New, "mqtt://me:secret@host/a/+", "wildcards"},
+		{nats.New, "nats://secret@host/a.*", "wildcards"},
+		{nats.New, "nats://secret@host/a..b", "subject"},
+		{nats.New, "nats://host/a?creds_file=" + empty + ".missing", "creds_file"},
+		{kafka.New, "kafka://me:secret@host/a/b", "topic"},
+		{kafka.New, "kafka://me:secret@host/t?sasl=magic", "scram-sha-256"},
+		{kafka.New, "kafka://secret@host/t", "user and a password"},
+		{kafka.New, "kafka://host/t?max_message_bytes=1MB", "number"},
+		{rabbitmq.New, "amqp://me:secret@host/orders", "?queue=NAME"},
+		{rabbitmq.New, "amqp://me:secret@host?queue=q&exchange=e", "either"},
+		{rabbitmq.New, "amqp://me:secret@host?queue=q&routing_key=k", "goes with exchange"},
+	} {
+		_, err := c.parse(c.url)
+		require.ErrorIs(t, err, storage.ErrInvalid, c.url)
+		assert.ErrorContains(t, err, c.want, c.url)
+		assert.NotContains(t, err.Error(), "secret", c.url)
+	}
+}
