@@ -172,6 +172,14 @@ func TestServeEndsOnlyTheConnectionThatSentABadPacket(t *testing.T) {
 	require.NotContains(t, broker.log(), "104 117 110", "the payload as numbers")
 }
 
+func TestServeGivesAMessageNoExpiryButItsPublishers(t *testing.T) {
+	port := newServeTest(t).serve().active(1)
+	port.do("", "pub -V 5 -r -m lasting")
+	require.Equal(t, "lasting:\n", port.do("", "sub -V 5 -C 1 -F %p:%E"))
+	port.do("", "pub -V 5 -r -m week -D publish message-expiry-interval 604800")
+	require.Regexp(t, `^week:604\d{3}\n$`, port.do("", "sub -V 5 -C 1 -F %p:%E"))
+}
+
 func TestServeFailsOnAPortInUseAndReleasesTheLock(t *testing.T) {
 	t.Parallel()
 	s := newScratch(t)
