@@ -55,7 +55,6 @@ type sessionRecord struct {
 	ClientID string `json:"client_id"`
 	Username []byte `json:"username,omitempty"`
 	Listener string `json:"listener"`
-	Version  byte   `json:"version"`
 	// Expiry is how many seconds it outlasts its connection, which ended at Left.
 	Expiry uint32    `json:"expiry"`
 	Left   time.Time `json:"left,omitzero"`
@@ -146,6 +145,8 @@ func encodeMessage(pk *packets.Packet) storage.Message {
 
 func seconds(n int64) time.Duration { return time.Duration(min(n, longestTTL)) * time.Second }
 
+func validTopic(topic string) bool { return topic != "" && !strings.ContainsAny(topic, "+#") }
+
 // decodeMessage takes a message that another program sent for one of QoS 1.
 func decodeMessage(m storage.Message) (packets.Packet, error) {
 	pk := packets.Packet{
@@ -153,7 +154,7 @@ func decodeMessage(m storage.Message) (packets.Packet, error) {
 		ProtocolVersion: 5, TopicName: cmp.Or(m.Headers[topicHeader], m.Topic), Payload: m.Body,
 		Origin: m.Producer, Created: m.Timestamp.Unix(),
 	}
-	if pk.TopicName == "" || strings.ContainsAny(pk.TopicName, "+#") {
+	if !validTopic(pk.TopicName) {
 		return pk, errors.New("MQTT needs a topic, without + or #")
 	}
 	qos, err := strconv.ParseUint(cmp.Or(m.Headers[qosHeader], "1"), 10, 8)

@@ -25,8 +25,9 @@ type link struct {
 	window  *window
 	// inbound has the QoS 2 messages that await the client's PUBREL, under the session's lock.
 	inbound map[uint16]bool
-	// subscribing is the SUBSCRIBE in hand, as the client sent it.
+	// subscribing is the SUBSCRIBE in hand, as the client sent it, and unqueued its retained messages of QoS 0.
 	subscribing packets.Subscriptions
+	unqueued    []packets.Packet
 
 	// stop is nil until the link has started.
 	stop    context.CancelFunc

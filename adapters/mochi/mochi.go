@@ -16,6 +16,7 @@ import (
 	"sync"
 
 	mqtt "github.com/mochi-mqtt/server/v2"
+	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/restante-mq/restante/storage"
 )
@@ -43,15 +44,16 @@ func Attach(ctx context.Context, server *mqtt.Server, store *storage.Store, opti
 	if server == nil || store == nil {
 		return fmt.Errorf("%w: the server or the store is nil", storage.ErrInvalid)
 	}
-	hooks, err := hooksOf(server)
-	if err != nil {
-		return err
+	hooks, closing := fieldOf[*mqtt.Hooks](server, "hooks"), fieldOf[chan bool](server, "done")
+	if hooks == nil || closing == nil {
+		return errors.New("the server does not come from mqtt.New, or this release of mochi-mqtt is not supported")
 	}
 	if slices.ContainsFunc(hooks.GetAll(), func(other mqtt.Hook) bool { return other.Provides(mqtt.StoredClients) }) {
 		return fmt.Errorf("%w: the server has a storage hook already", storage.ErrInvalid)
 	}
 	h := &hook{
-		ctx: context.WithoutCancel(ctx), server: server, hooks: hooks, store: store, window: window, sessions: map[string]*session{},
+		ctx: context.WithoutCancel(ctx), server: server, hooks: hooks, closing: closing,
+		store: store, window: window, sessions: map[string]*session{},
 	}
 	if err := h.restore(ctx); err != nil {
 		return fmt.Errorf("restoring MQTT sessions: %w", err)
@@ -60,30 +62,32 @@ func Attach(ctx context.Context, server *mqtt.Server, store *storage.Store, opti
 	return server.AddHook(h, nil)
 }
 
-// hooksOf reaches the server's other hooks. Their type is exported but the field
-// is not, and nothing else can ask whether a client may read a topic.
-func hooksOf(server *mqtt.Server) (*mqtt.Hooks, error) {
-	field := reflect.ValueOf(server).Elem().FieldByName("hooks")
-	if !field.IsValid() || field.Type() != reflect.TypeFor[*mqtt.Hooks]() || field.IsNil() {
-		return nil, errors.New("the server does not come from mqtt.New, or this release of mochi-mqtt is not supported")
+// fieldOf reads an unexported field of the server's, and is zero if there is none. Nothing
+// exported says whether a client may read a topic, or whether the server is closing.
+func fieldOf[T any](server *mqtt.Server, name string) (value T) {
+	if field := reflect.ValueOf(server).Elem().FieldByName(name); field.IsValid() && field.Type() == reflect.TypeFor[T]() {
+		value = *(*T)(field.Addr().UnsafePointer())
 	}
-	return (*mqtt.Hooks)(field.UnsafePointer()), nil
+	return value
 }
 
 type hook struct {
 	mqtt.HookBase
 	// ctx never ends, since mochi gives hooks none: the store's timeout bounds a write.
-	ctx    context.Context
-	server *mqtt.Server
-	hooks  *mqtt.Hooks
-	store  *storage.Store
-	window int
+	ctx     context.Context
+	server  *mqtt.Server
+	hooks   *mqtt.Hooks
+	closing <-chan bool
+	store   *storage.Store
+	window  int
 
 	mu       sync.RWMutex
 	sessions map[string]*session
 	stopped  bool
 	// routing is shared from the choice of a message's sessions until its commit.
 	routing sync.RWMutex
+	// retaining keeps a subscription from queueing a retained message behind its successor.
+	retaining turns
 	// erasing counts the expired sessions that are being erased.
 	erasing sync.WaitGroup
 }
@@ -96,7 +100,7 @@ func (*hook) Provides(event byte) bool {
 	case mqtt.OnStarted, mqtt.StoredClients,
 		mqtt.OnSessionEstablish, mqtt.OnSessionEstablished, mqtt.OnDisconnect, mqtt.OnClientExpired,
 		mqtt.OnSubscribe, mqtt.OnSubscribed, mqtt.OnUnsubscribe,
-		mqtt.OnPublish, mqtt.OnSelectSubscribers, mqtt.OnRetainMessage,
+		mqtt.OnPublish, mqtt.OnQosPublish, mqtt.OnSelectSubscribers, mqtt.OnRetainMessage,
 		mqtt.OnPacketRead, mqtt.OnPacketEncode, mqtt.OnPacketProcessed:
 		return true
 	default:
@@ -111,6 +115,22 @@ func (h *hook) OnStarted() {
 			h.Log.Error("a hook was added after Attach, so what it changes or refuses has been stored already", "other", later.ID())
 		}
 	}
+}
+
+// OnPacketEncode corrects what mochi is about to send.
+func (h *hook) OnPacketEncode(client *mqtt.Client, pk packets.Packet) packets.Packet {
+	switch pk.FixedHeader.Type {
+	case packets.Connack:
+		l := h.linkOf(client)
+		pk.SessionPresent = l != nil && l.resumed && pk.ReasonCode == packets.CodeSuccess.Code
+	case packets.Publish:
+		pk.Mods.DisallowProblemInfo = false // which would strip the publisher's user properties
+	case packets.Puback:
+		if pk.ReasonCode == packets.CodeGrantedQos1.Code {
+			pk.ReasonCode = packets.CodeSuccess.Code // strict clients take the other for a protocol error
+		}
+	}
+	return pk
 }
 
 // Stop also ends the links of clients that came by no listener of the server's.

@@ -23,10 +23,7 @@ func (h *hook) OnPublish(client *mqtt.Client, pk packets.Packet) (packets.Packet
 		} else if exchange {
 			l.session.setExchange(&batch, exchangeRecord{PacketID: pk.PacketID, Inbound: true})
 		}
-		if pk.FixedHeader.Retain {
-			h.addRetained(&batch, &pk)
-		}
-		err := h.route(&batch, &pk)
+		err := h.retainAndRoute(&batch, &pk)
 		if err == nil && exchange {
 			l.inbound[pk.PacketID] = true
 		}
@@ -63,58 +60,31 @@ func (h *hook) apply(batch *storage.Batch) error {
 	return err
 }
 
-func (h *hook) addRetained(batch *storage.Batch, pk *packets.Packet) {
-	capabilities := h.server.Options.Capabilities
-	switch {
-	case capabilities.RetainAvailable == 0:
-	case len(pk.Payload) == 0:
-		batch.Remove(retainedRecords, nameOf(pk.TopicName))
-	default:
-		m := encodeMessage(pk)
-		if most := seconds(capabilities.MaximumMessageExpiryInterval); most > 0 && (m.TTL == 0 || m.TTL > most) {
-			m.TTL = most // when mochi forgets it
-		}
-		m.ID = m.Topic
-		batch.Set(retainedRecords, m)
-	}
-}
-
-// OnRetainMessage keeps a retained will, which passes no OnPublish.
-func (h *hook) OnRetainMessage(_ *mqtt.Client, pk packets.Packet, _ int64) {
-	if routed(&pk) {
+// OnQosPublish takes a session's PUBACK or PUBREC out of mochi's table before it is
+// sent. mochi would fail a repeated PUBLISH, and answer again on the next connection.
+func (h *hook) OnQosPublish(client *mqtt.Client, pk packets.Packet, _ int64, _ int) {
+	kind := pk.FixedHeader.Type
+	if kind != packets.Puback && kind != packets.Pubrec || h.session(client.ID) == nil || !client.State.Inflight.Delete(pk.PacketID) {
 		return
 	}
-	var batch storage.Batch
-	h.addRetained(&batch, &pk)
-	if err := h.apply(&batch); err != nil {
-		h.Log.Error("cannot store a retained will", "client", pk.Origin, "error", err)
-	}
-}
-
-// OnPacketProcessed takes a session's inbound QoS 2 exchange out of mochi's hands.
-// It would fail a repeated PUBLISH, and expire the exchange.
-func (h *hook) OnPacketProcessed(client *mqtt.Client, pk packets.Packet, _ error) {
-	if pk.FixedHeader.Type == packets.Publish && pk.FixedHeader.Qos == 2 && h.linkOf(client) != nil && client.State.Inflight.Delete(pk.PacketID) {
-		client.State.Inflight.IncreaseReceiveQuota()
-		atomic.AddInt64(&h.server.Info.Inflight, -1)
+	if atomic.AddInt64(&h.server.Info.Inflight, -1); kind == packets.Pubrec {
+		client.State.Inflight.IncreaseReceiveQuota() // mochi never sees the PUBREL
 	}
 }
 
 // complete answers a session's PUBREL. The client may reuse the packet ID after
 // the PUBCOMP, so the store must have forgotten it by then.
 func (h *hook) complete(client *mqtt.Client, packetID uint16) error {
-	answer := control(packets.Pubcomp, packetID)
 	err := h.withLink(client, func(l *link) error {
 		if l == nil || !l.inbound[packetID] {
-			answer.ReasonCode = packets.ErrPacketIdentifierNotFound.Code
-			return nil
+			return nil // the client did not see the first PUBCOMP
 		}
 		delete(l.inbound, packetID)
 		_, err := h.store.Remove(h.ctx, exchangeRecords, exchangeRecord{PacketID: packetID, Inbound: true}.id(l.session.name))
 		return err
 	})
 	if err == nil {
-		_ = client.WritePacket(answer) // the read loop meets the same failure
+		_ = client.WritePacket(control(packets.Pubcomp, packetID)) // the read loop meets the same failure
 	}
 	return err
 }

@@ -2,7 +2,6 @@ package mochi
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -70,14 +69,15 @@ func (h *hook) restoreSession(ctx context.Context, record sessionRecord, now tim
 	defer h.unlock(s)
 	s.stored = true
 	expiry := min(record.Expiry, h.server.Options.Capabilities.MaximumSessionExpiryInterval)
-	remaining := int64(expiry) - max(0, now.Unix()-record.Left.Unix())
+	remaining := int64(expiry) - max(0, int64(now.Sub(record.Left)/time.Second))
 	if record.Ended || remaining <= 0 {
 		return nil, h.erase(ctx, s)
 	}
 	s.live.Store(true)
 	client := h.server.NewClient(nil, record.Listener, record.ClientID, false)
-	client.Properties.Username, client.Properties.ProtocolVersion = record.Username, record.Version
-	client.Properties.Props = packets.Properties{SessionExpiryInterval: uint32(remaining), SessionExpiryIntervalFlag: true}
+	client.Properties.Username = record.Username
+	s.client, s.expiry = client, record.Expiry
+	expireIn(client, uint32(remaining))
 	client.Stop(packets.ErrServerShuttingDown)
 	h.server.Clients.Add(client)
 	return client, nil
@@ -107,7 +107,8 @@ func (h *hook) restoreRetained(ctx context.Context) error {
 		}
 		pk, err := decodeMessage(stored.Message)
 		if err != nil {
-			return fmt.Errorf("retained message %q: %w", stored.ID, err)
+			h.server.Log.Warn("skipping a retained message", "id", stored.ID, "error", err)
+			continue
 		}
 		h.server.Topics.RetainMessage(pk)
 	}

@@ -53,7 +53,7 @@ func (h *hook) route(batch *storage.Batch, pk *packets.Packet) error {
 		}
 	}
 	for _, c := range copies {
-		batch.SendTo(c.queues, c.encode(*pk))
+		batch.SendTo(c.queues, encodeMessage(c.of(*pk)))
 	}
 	return h.apply(batch)
 }
@@ -70,7 +70,7 @@ func (h *hook) keeper(clientID string, sub packets.Subscription) *session {
 func (h *hook) choose(members map[string]packets.Subscription) string {
 	var connected, keeping []string
 	for clientID, sub := range members {
-		if client, known := h.server.Clients.Get(clientID); known && !client.Closed() {
+		if h.connected(clientID) {
 			connected = append(connected, clientID)
 		} else if h.keeper(clientID, sub) != nil {
 			keeping = append(keeping, clientID)
@@ -87,15 +87,14 @@ func (h *hook) choose(members map[string]packets.Subscription) string {
 // OnSelectSubscribers leaves mochi the subscribers that the store has not served.
 func (h *hook) OnSelectSubscribers(subscribers *mqtt.Subscribers, pk packets.Packet) *mqtt.Subscribers {
 	delete(subscribers.Shared[watchFilter], watcher)
-	if pk.FixedHeader.Qos == 0 {
-		return subscribers
-	}
-	if !routed(&pk) {
+	if pk.FixedHeader.Qos > 0 && !routed(&pk) {
 		if err := h.route(&storage.Batch{}, &pk); err != nil {
 			h.Log.Error("cannot store a will", "client", pk.Origin, "error", err)
 		}
 	}
-	kept := func(clientID string, sub packets.Subscription) bool { return h.keeper(clientID, sub) != nil }
+	kept := func(clientID string, sub packets.Subscription) bool {
+		return pk.FixedHeader.Qos > 0 && h.keeper(clientID, sub) != nil
+	}
 	maps.DeleteFunc(subscribers.Subscriptions, kept)
 	for _, served := range pk.Filters {
 		delete(subscribers.Shared, served.Filter)
@@ -103,11 +102,19 @@ func (h *hook) OnSelectSubscribers(subscribers *mqtt.Subscribers, pk packets.Pac
 	}
 	for _, members := range subscribers.Shared {
 		all := len(members)
-		if maps.DeleteFunc(members, kept); len(members) < all {
+		maps.DeleteFunc(members, func(clientID string, sub packets.Subscription) bool {
+			return kept(clientID, sub) || !h.connected(clientID)
+		})
+		if len(members) < all {
 			subscribers.SharedSelected = nil
 		}
 	}
 	return subscribers
+}
+
+func (h *hook) connected(clientID string) bool {
+	client, known := h.server.Clients.Get(clientID)
+	return known && !client.Closed()
 }
 
 // variant is what a subscription makes of a message.
@@ -125,9 +132,9 @@ func variantOf(sub packets.Subscription, pk *packets.Packet) variant {
 	}
 }
 
-func (v variant) encode(pk packets.Packet) storage.Message {
+func (v variant) of(pk packets.Packet) *packets.Packet {
 	pk.FixedHeader.Qos, pk.FixedHeader.Retain, pk.Properties.SubscriptionIdentifier = v.qos, v.retain, v.identifiers
-	return encodeMessage(&pk)
+	return &pk
 }
 
 // copies has one stored message for all the sessions that get the same variant.

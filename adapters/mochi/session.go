@@ -25,7 +25,11 @@ type session struct {
 	// mu is held through each change to the store, and guards the rest.
 	mu sync.Mutex
 	// stored stays set until it has been erased.
-	stored        bool
+	stored bool
+	// client is what stands for it in the server, connected or not.
+	client *mqtt.Client
+	// expiry is how many seconds it outlasts a connection.
+	expiry        uint32
 	subscriptions map[string]packets.Subscription
 	// unacknowledged has the packet IDs of the QoS 1 messages that its last connection was sent.
 	unacknowledged map[string]uint16
@@ -112,15 +116,24 @@ func (h *hook) drop(client *mqtt.Client, err error) {
 func (h *hook) OnSessionEstablish(client *mqtt.Client, _ packets.Packet) {
 	s := h.lock(client.ID)
 	defer h.unlock(s)
+	s.client = client
 	if err := h.establish(s, client); err != nil {
 		_ = h.server.SendConnack(client, packets.ErrServerUnavailable, false, nil) // it is closed next
 		h.drop(client, err)
+		// mochi now lets the refused client stand for the session, which must not shorten its life.
+		expireIn(client, min(s.expiry, h.server.Options.Capabilities.MaximumSessionExpiryInterval))
 	}
+}
+
+// expireIn sets how long the server keeps a stopped client. It heeds that only for MQTT 5.
+func expireIn(client *mqtt.Client, seconds uint32) {
+	client.Properties.ProtocolVersion = 5
+	client.Properties.Props.SessionExpiryInterval, client.Properties.Props.SessionExpiryIntervalFlag = seconds, true
 }
 
 func (h *hook) establish(s *session, client *mqtt.Client) error {
 	s.unlink()
-	resumed := s.live.Load() && !client.Properties.Clean
+	resumed := s.live.Load() && s.expiry > 0 && !client.Properties.Clean
 	if !resumed {
 		h.forget(client)
 		if err := h.erase(h.ctx, s); err != nil || !persistent(client) {
@@ -138,40 +151,43 @@ func (h *hook) establish(s *session, client *mqtt.Client) error {
 			return err
 		}
 	}
-	if err := h.save(h.ctx, s, recordOf(client)); err != nil {
+	record := recordOf(client)
+	if err := h.save(h.ctx, s, record); err != nil {
 		return err
 	}
+	s.expiry = record.Expiry
 	s.link.Store(l)
 	s.live.Store(true)
 	return nil
 }
 
-// forget keeps mochi from resuming a session that the store does not have.
+// forget keeps mochi from resuming a session that the store does not have. The
+// former client stays listed, or its own end would remove its successor.
 func (h *hook) forget(client *mqtt.Client) {
-	former, known := h.server.Clients.Get(client.ID)
-	if !known || !former.Closed() && !persistent(client) {
-		return
+	if former, known := h.server.Clients.Get(client.ID); known {
+		h.server.UnsubscribeClient(former)
+		former.ClearInflights()
 	}
-	h.server.UnsubscribeClient(former)
-	if former.ClearInflights(); former.Closed() {
-		h.server.Clients.Delete(client.ID)
-	}
-}
-
-func (h *hook) OnPacketEncode(client *mqtt.Client, pk packets.Packet) packets.Packet {
-	if pk.FixedHeader.Type == packets.Connack {
-		if l := h.linkOf(client); l != nil {
-			pk.SessionPresent = l.resumed
-		}
-	}
-	return pk
 }
 
 func (h *hook) OnSessionEstablished(client *mqtt.Client, _ packets.Packet) {
+	select {
+	case <-h.closing:
+		// Close missed it while its session was being stored, and would wait for it to leave.
+		_ = h.server.DisconnectClient(client, packets.ErrServerShuttingDown)
+		return
+	default:
+	}
 	err := h.withLink(client, func(l *link) error {
-		if l != nil {
-			l.start()
+		if l == nil {
+			return nil
 		}
+		// What mochi handed over may have been caught in the middle of a change.
+		client.ClearInflights()
+		for _, sub := range l.session.subscriptions {
+			h.subscribe(client, sub)
+		}
+		l.start()
 		return nil
 	})
 	if err != nil {
@@ -180,15 +196,19 @@ func (h *hook) OnSessionEstablished(client *mqtt.Client, _ packets.Packet) {
 }
 
 func (h *hook) OnDisconnect(client *mqtt.Client, _ error, expire bool) {
+	if h.linkOf(client) == nil {
+		return // without waiting for a successor, which mochi might then remove in its place
+	}
 	err := h.withLink(client, func(l *link) error {
 		if l == nil {
 			return nil
 		}
 		if l.session.unlink(); expire {
+			h.server.UnsubscribeClient(client)
 			return h.erase(h.ctx, l.session)
 		}
 		record := recordOf(client)
-		record.Left = time.Now()
+		record.Left, l.session.expiry = time.Now(), record.Expiry
 		return h.save(h.ctx, l.session, record)
 	})
 	if err != nil && !errors.Is(err, packets.ErrSessionTakenOver) {
@@ -196,40 +216,32 @@ func (h *hook) OnDisconnect(client *mqtt.Client, _ error, expire bool) {
 	}
 }
 
-// OnClientExpired erases in the background, since it runs in the server's event loop.
+// OnClientExpired waits for nothing. It runs in the server's event loop, which
+// next removes whichever client has that ID by then.
 func (h *hook) OnClientExpired(client *mqtt.Client) {
-	s := h.lock(client.ID)
-	defer h.unlock(s)
-	if l := s.link.Load(); !s.stored || l != nil && l.client != client {
-		return
-	}
-	s.unlink()
-	h.server.UnsubscribeClient(client)
-	s.live.Store(false)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if !h.stopped {
-		h.erasing.Go(func() { h.eraseExpired(client.ID) })
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	if !h.stopped && h.sessions[client.ID] != nil {
+		h.erasing.Go(func() { h.eraseExpired(client) })
 	}
 }
 
-func (h *hook) eraseExpired(clientID string) {
-	s := h.lock(clientID)
+func (h *hook) eraseExpired(client *mqtt.Client) {
+	s := h.lock(client.ID)
 	defer h.unlock(s)
-	if s.live.Load() {
-		return // the client is back, and has begun anew
+	if s.client != client {
+		return // it is back
 	}
+	s.unlink()
+	h.server.UnsubscribeClient(client)
 	if err := h.erase(h.ctx, s); err != nil {
-		h.Log.Warn("cannot erase an expired session; its client's return or a restart will", "client", clientID, "error", err)
+		h.Log.Warn("cannot erase an expired session; its client's return or a restart will", "client", client.ID, "error", err)
 	}
 }
 
 func recordOf(client *mqtt.Client) sessionRecord {
-	record := sessionRecord{
-		ClientID: client.ID, Username: client.Properties.Username, Listener: client.Net.Listener,
-		Version: client.Properties.ProtocolVersion, Expiry: math.MaxUint32,
-	}
-	if record.Version == 5 {
+	record := sessionRecord{ClientID: client.ID, Username: client.Properties.Username, Listener: client.Net.Listener, Expiry: math.MaxUint32}
+	if client.Properties.ProtocolVersion == 5 {
 		record.Expiry = client.Properties.Props.SessionExpiryInterval
 	}
 	return record
@@ -249,7 +261,7 @@ func (h *hook) erase(ctx context.Context, s *session) error {
 		h.server.Topics.Unsubscribe(filter, s.clientID)
 	}
 	clear(s.subscriptions)
-	s.unacknowledged = nil
+	s.unacknowledged, s.expiry = nil, 0
 	h.routing.Lock() // waits for the messages that are on their way to its queue
 	s.live.Store(false)
 	h.routing.Unlock()

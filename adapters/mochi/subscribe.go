@@ -10,17 +10,8 @@ import (
 	"github.com/restante-mq/restante/storage"
 )
 
-// The values of a subscription's Retain Handling.
-const (
-	retainedIfNew = 1
-	retainedNever = 2
-)
-
-// retainedBytes bounds a commit of retained messages.
-const retainedBytes = 16 << 20
-
-// OnSubscribe keeps mochi from sending a session its retained messages. They go
-// through its queue instead, which keeps them in order with what follows.
+// OnSubscribe keeps mochi from sending a session its retained messages. Those of QoS 1
+// and 2 go through its queue instead, which keeps them in order with what follows.
 func (h *hook) OnSubscribe(client *mqtt.Client, pk packets.Packet) packets.Packet {
 	if l := h.linkOf(client); l != nil {
 		l.subscribing, pk.Filters = pk.Filters, slices.Clone(pk.Filters)
@@ -43,7 +34,7 @@ func (h *hook) OnSubscribed(client *mqtt.Client, _ packets.Packet, reasons []byt
 				granted = append(granted, sub)
 			}
 		}
-		err := h.keepSubscriptions(l.session, granted)
+		err := h.keepSubscriptions(l, granted)
 		if err != nil {
 			h.undoSubscriptions(l, granted)
 		}
@@ -54,43 +45,19 @@ func (h *hook) OnSubscribed(client *mqtt.Client, _ packets.Packet, reasons []byt
 	}
 }
 
-func (h *hook) keepSubscriptions(s *session, granted []packets.Subscription) error {
+func (h *hook) keepSubscriptions(l *link, granted []packets.Subscription) error {
+	s := l.session
 	var batch storage.Batch
 	for _, sub := range granted {
 		batch.Set(subscriptionRecords, encodeRecord(subscriptionID(s.clientID, sub.Filter), s.name, subscriptionRecordOf(sub)))
 	}
-	size := 0
-	for _, sub := range granted {
-		for _, pk := range h.retainedFor(s, sub) {
-			if batch.Len() >= storage.MaxBatch || size >= retainedBytes {
-				if err := h.apply(&batch); err != nil {
-					return err
-				}
-				batch, size = storage.Batch{}, 0
-			}
-			v := variantOf(sub, &pk)
-			v.retain = true
-			batch.Send(s.queue, v.encode(pk))
-			size += len(pk.Payload) + pk.FixedHeader.Remaining
-		}
-	}
-	if err := h.apply(&batch); err != nil {
+	if err := h.queueRetained(&batch, l, granted); err != nil {
 		return err
 	}
 	for _, sub := range granted {
 		s.subscriptions[sub.Filter] = sub
 	}
 	return nil
-}
-
-func (h *hook) retainedFor(s *session, sub packets.Subscription) []packets.Packet {
-	_, existed := s.subscriptions[sub.Filter]
-	if mqtt.IsSharedFilter(sub.Filter) || sub.RetainHandling == retainedNever || sub.RetainHandling == retainedIfNew && existed {
-		return nil
-	}
-	return slices.DeleteFunc(h.server.Topics.Messages(sub.Filter), func(pk packets.Packet) bool {
-		return sub.NoLocal && pk.Origin == s.clientID
-	})
 }
 
 // undoSubscriptions returns the server to what the store has.

@@ -83,6 +83,7 @@ func (w *window) carry(packetID uint16, messageID string, qos byte) {
 	if messageID != "" {
 		e.stage, w.byMessage[messageID] = carried, e
 	}
+	w.lastID = max(w.lastID, packetID) // a client may answer it twice, so it is not reused soon
 	w.exchanges[packetID], w.inherited = e, append(w.inherited, e)
 }
 

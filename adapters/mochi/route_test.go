@@ -1,0 +1,202 @@
+package mochi_test
+
+import (
+	"bytes"
+	"sync/atomic"
+	"testing"
+
+	mqtt "github.com/mochi-mqtt/server/v2"
+	"github.com/mochi-mqtt/server/v2/packets"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/restante-mq/restante/adapters/mochi"
+	"github.com/restante-mq/restante/storage"
+)
+
+func aliased(pk *packet) { pk.Properties.TopicAlias, pk.Properties.TopicAliasFlag = 1, true }
+
+// willing gives a CONNECT a will whose payload is "gone".
+func willing(topic string, qos byte, retain bool, delay uint32) func(*packet) {
+	return func(pk *packet) {
+		c := &pk.Connect
+		c.WillFlag, c.WillTopic, c.WillPayload, c.WillQos, c.WillRetain = true, topic, []byte("gone"), qos, retain
+		c.WillProperties.WillDelayInterval = delay
+	}
+}
+
+// guard is a user's hook. It bars the topic "secret" while locked, and rewrites or rejects some payloads.
+type guard struct {
+	mqtt.HookBase
+	locked atomic.Bool
+}
+
+func (*guard) Provides(event byte) bool {
+	return event == mqtt.OnConnectAuthenticate || event == mqtt.OnACLCheck || event == mqtt.OnPublish
+}
+
+func (*guard) OnConnectAuthenticate(_ *mqtt.Client, pk packet) bool { return !pk.Connect.PasswordFlag }
+
+func (g *guard) OnACLCheck(_ *mqtt.Client, topic string, _ bool) bool {
+	return topic != "secret" || !g.locked.Load()
+}
+
+func (*guard) OnPublish(_ *mqtt.Client, pk packet) (packet, error) {
+	if string(pk.Payload) == "rejected" {
+		return pk, packets.ErrRejectPacket
+	}
+	pk.Payload = bytes.ReplaceAll(pk.Payload, []byte("draft"), []byte("final"))
+	return pk, nil
+}
+
+func TestOtherHooksStillDecide(t *testing.T) {
+	g := &guard{}
+	b := start(t, func(b *broker) { b.hooks = []mqtt.Hook{g} })
+	b.offline("sub", "#", 1)
+	pub := b.connect("pub", transient)
+	pub.publish("secret", "readable until the lock", 1)
+	pub.publish("secret", "retained", 0, retained)
+	g.locked.Store(true)
+	pub.send(message(1, "secret", "unwritable", 1))
+	assert.Equal(t, packets.ErrNotAuthorized.Code, pub.expect(packets.Puback, 1).ReasonCode)
+	pub.send(message(2, "t", "rejected", 1))
+	pub.publish("t", "draft", 1)
+	intruder := dial(t, b.addr, "sub", clean, func(pk *packet) { pk.Connect.PasswordFlag, pk.Connect.Password = true, []byte("wrong") })
+	assert.NotZero(t, intruder.expect(packets.Connack, 0).ReasonCode)
+	assert.Equal(t, 2, b.pending("sub"))
+
+	b.crash()
+	sub := b.resume("sub")
+	sub.take("final")
+	b.awaitPending("sub", 0)
+	sub.send(subscription(packets.Subscription{Filter: "secret", Qos: 1}))
+	assert.Equal(t, []byte{packets.ErrNotAuthorized.Code}, sub.expect(packets.Suback, 9999).ReasonCodes)
+	assert.Len(t, b.records("subscriptions"), 1)
+	sub.subscribe("+", 1)
+	sub.ping()
+	assert.Empty(t, sub.publishes)
+}
+
+func TestPropertiesSurviveACrash(t *testing.T) {
+	b := start(t)
+	sub := b.connect("sub")
+	sub.subscribeWith(packets.Subscription{Filter: "t/+", Qos: 1, Identifier: 7})
+	sub.subscribeWith(packets.Subscription{Filter: "t/#", Qos: 2, Identifier: 300})
+	b.offline("old", "t/a", 1, v3)
+	b.crash()
+	want := packets.Properties{
+		PayloadFormat: 1, PayloadFormatFlag: true, ContentType: "text/plain", ResponseTopic: "reply", CorrelationData: []byte{0, 255},
+		User: []packets.UserProperty{{Key: "k", Val: "2"}, {Key: "k", Val: "1"}},
+	}
+	pub := b.connect("pub", transient)
+	pub.publish("t/a", "first", 2, retained, func(pk *packet) { pk.Properties = want }, aliased)
+	pub.publish("", "by alias", 1, func(pk *packet) { pk.Properties = want }, aliased)
+
+	b.crash()
+	late := b.connect("late")
+	late.subscribe("t/a", 1)
+	assert.Equal(t, want, late.take("first").Properties)
+	want.SubscriptionIdentifier = []int{7, 300}
+	sub = b.resume("sub", func(pk *packet) { pk.Properties.RequestProblemInfoFlag = true })
+	first := sub.take("first")
+	assert.Equal(t, want, first.Properties)
+	assert.EqualValues(t, 2, first.FixedHeader.Qos)
+	assert.Equal(t, "t/a", sub.take("by alias").TopicName)
+	b.resume("old", v3).take("first", "by alias")
+}
+
+func TestEachSubscriberGetsAMessageOnce(t *testing.T) {
+	b := start(t)
+	subs := []*client{b.connect("session"), b.connect("transient", transient), b.connect("old", v3, clean)}
+	for _, sub := range subs {
+		sub.subscribe("t/#", 1)
+		sub.subscribe("t/+", 1)
+	}
+	b.connect("pub", transient).publish("t/a", "from a client", 1)
+	require.NoError(t, b.server.Publish("t/a", []byte("inline"), false, 1))
+	for _, sub := range subs {
+		sub.take("from a client", "inline")
+	}
+}
+
+func TestNoLocalSurvivesACrash(t *testing.T) {
+	b := start(t)
+	c := b.connect("both")
+	c.publish("t", "its own, retained", 1, retained)
+	c.subscribeWith(packets.Subscription{Filter: "t", Qos: 1, NoLocal: true})
+	b.crash()
+	c = b.resume("both")
+	c.publish("t", "its own", 1)
+	b.connect("pub", transient).publish("t", "another's", 1)
+	c.take("another's")
+}
+
+func TestASharedSubscriptionPrefersAConnectedMember(t *testing.T) {
+	const shared = "$share/group/t"
+	b := start(t)
+	b.offline("a", shared, 1)
+	b.offline("b", shared, 1)
+	b.offline("keeps nothing", shared, 0)
+	b.offline("other group", "$share/restante/#", 1)
+	b.crash()
+	pub := b.connect("pub", transient)
+	pub.publishAll("t", numbers(0, 40))
+	forA, forB := b.pending("a"), b.pending("b")
+	assert.Equal(t, 40, forA+forB)
+	assert.Equal(t, 40, b.pending("other group"))
+
+	live := b.connect("live", transient)
+	live.subscribe(shared, 1)
+	for i, payload := range numbers(40, 80) {
+		pub.publish("t", payload, byte(i%2))
+		live.take(payload)
+	}
+	live.disconnect()
+	b.awaitConnected(1)
+
+	a := b.resume("a")
+	pub.publishAll("t", numbers(80, 100))
+	assert.Equal(t, forB, b.pending("b"))
+	got := append(a.takeSorted(forA+20), b.resume("b").takeSorted(forB)...)
+	assert.ElementsMatch(t, append(numbers(0, 40), numbers(80, 100)...), got)
+}
+
+func TestAWillIsStoredWhenItIsPublished(t *testing.T) {
+	t.Parallel()
+	for name, delay := range map[string]uint32{"at once": 0, "delayed": 1} {
+		t.Run(name, func(t *testing.T) {
+			b := start(t)
+			b.offline("sub", "will/+", 2)
+			live := b.connect("live", transient)
+			live.subscribe("will/+", 1)
+			b.connect("polite", willing("will/polite", 1, true, delay)).disconnect()
+			b.connect("alive", willing("will/alive", 1, true, delay))
+			b.connect("dying", willing("will/dying", 2, true, delay)).conn.Close()
+			assert.Equal(t, "will/dying", live.take("gone").TopicName)
+			b.awaitRecords("retained", 1)
+
+			b.crash()
+			assert.Equal(t, 1, b.pending("sub"))
+			will := b.resume("sub").take("gone")
+			assert.Equal(t, "will/dying", will.TopicName)
+			assert.EqualValues(t, 2, will.FixedHeader.Qos)
+			assert.Zero(t, will.Properties.MessageExpiryInterval)
+			late := b.connect("late")
+			late.subscribe("will/+", 1)
+			assert.True(t, late.take("gone").FixedHeader.Retain)
+		})
+	}
+}
+
+func TestAttachRefusesWhatCannotWork(t *testing.T) {
+	b := start(t)
+	for _, window := range []int{-1, storage.MaxReceive + 1} {
+		assert.ErrorIs(t, mochi.Attach(t.Context(), newServer(), b.store, mochi.Options{Window: window}), storage.ErrInvalid)
+	}
+	assert.ErrorIs(t, mochi.Attach(t.Context(), nil, b.store, mochi.Options{}), storage.ErrInvalid)
+	assert.ErrorIs(t, mochi.Attach(t.Context(), newServer(), nil, mochi.Options{}), storage.ErrInvalid)
+	assert.ErrorContains(t, mochi.Attach(t.Context(), b.server, b.store, mochi.Options{}), "storage hook already")
+	assert.ErrorContains(t, mochi.Attach(t.Context(), &mqtt.Server{}, b.store, mochi.Options{}), "mqtt.New")
+	b.wire.setDown(true)
+	assert.ErrorIs(t, mochi.Attach(t.Context(), newServer(), b.store, mochi.Options{}), storage.ErrUnavailable)
+}
