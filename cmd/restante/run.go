@@ -80,6 +80,7 @@ standard error. The exit code is 0 on success, 1 on failure, 2 on wrong usage.`,
 		a.peekCommand(), a.purgeCommand(), a.sweepCommand(), a.deadCommand(),
 		a.statsCommand(), a.partitionsCommand(), a.migrateCommand(),
 		a.serveCommand(),
+		a.relayCommand(),
 		a.verifyCommand(), a.verifyChildCommand(), a.benchCommand(), a.versionCommand(),
 	)
 	root.InitDefaultCompletionCmd()
