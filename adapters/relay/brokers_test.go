@@ -21,6 +21,7 @@ import (
 
 	"github.com/restante-mq/restante/adapters/relay"
 	"github.com/restante-mq/restante/database/sqlite"
+	"github.com/restante-mq/restante/internal/faultproxy"
 	"github.com/restante-mq/restante/storage"
 	"github.com/restante-mq/restante/storage/memory"
 )
@@ -126,6 +127,27 @@ func (t trial) brokerStops() {
 	t.awaitEmpty()
 	r.stop()
 	require.Empty(t, t.dead())
+	require.Equal(t, ids, distinct(idsOf(t.read())))
+}
+
+func (t trial) networkStalls() {
+	proxy, url := faultproxy.StartURL(t, t.url)
+	proxy.StallAfter(faultproxy.Contains("body of"))
+	t.requireOutlastsSilence(t.parse.must(t.T, url), proxy.Resume)
+}
+
+// requireOutlastsSilence has a target that confirms nothing until resume is called.
+func (t trial) requireOutlastsSilence(target relay.Target, resume func()) {
+	ids := t.put(numbered("m", 50)...)
+	watched := &spy{Target: target}
+	r := t.start(watched, relay.Options{Timeout: time.Second})
+	until(t.T, "the relay has timed out twice", func() bool { return len(watched.sent()) > 0 && watched.failures.Load() >= 2 })
+	r.stop()
+	t.requireUntouched()
+	require.Len(t, t.pending(), len(ids))
+
+	resume()
+	t.drain(target, relay.Options{})
 	require.Equal(t, ids, distinct(idsOf(t.read())))
 }
 

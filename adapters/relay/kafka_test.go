@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/url"
 	"strconv"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -40,6 +41,16 @@ func TestKafka(t *testing.T) {
 		},
 	}
 	b.runCommonTests(t)
+	b.run(t, "the broker falls silent", func(t trial) {
+		// A proxy would not do, since the client goes to the address that the broker advertises.
+		var silent atomic.Bool
+		silent.Store(true)
+		k.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+			k.KeepControl()
+			return nil, nil, silent.Load()
+		})
+		t.requireOutlastsSilence(t.target, func() { silent.Store(false) })
+	})
 	b.run(t, "a header gives the key", k.keys)
 	b.run(t, "a body over the client's default limit", k.largeBody)
 	b.run(t, "the topic must exist", func(t trial) {

@@ -32,6 +32,7 @@ func TestMQTT(t *testing.T) {
 	}
 	b.runCommonTests(t)
 	b.run(t, "TLS", trial.throughTLSProxy)
+	b.run(t, "the broker falls silent", trial.networkStalls)
 	b.run(t, "the topic needs a permission", func(t trial) {
 		t.requireNoStart(t.parse.must(t.T, m.URL()+"/forbidden/topic"), "Not authorized")
 	})

@@ -41,6 +41,7 @@ func TestNATS(t *testing.T) {
 	}
 	b.runCommonTests(t)
 	b.run(t, "TLS", func(t trial) { t.requireTLS("nats+tls", n.server.Addr().String(), authority) })
+	b.run(t, "the broker falls silent", trial.networkStalls)
 	b.run(t, "a full stream is an outage", func(t trial) {
 		name := n.create(t.T, jetstream.StreamConfig{MaxMsgs: 3, Discard: jetstream.DiscardNew})
 		t.put(numbered("m", 5)...)

@@ -1,6 +1,7 @@
 package relay_test
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
 	"net/url"
@@ -24,7 +25,7 @@ type rabbit struct{ *testserver.Broker }
 
 func TestRabbitMQ(t *testing.T) {
 	t.Parallel()
-	r := rabbit{testserver.StartRabbitMQ(t, maxBody)}
+	r := rabbit{testserver.StartRabbitMQ(t, fmt.Sprintf("{max_message_size, %d}", maxBody))}
 	b := broker{
 		parse: rabbitmq.New, tooLarge: "larger than", stop: r.Stop,
 		restart: func(t *testing.T) { require.NoError(t, r.Restart(t.Context())) },
@@ -35,6 +36,7 @@ func TestRabbitMQ(t *testing.T) {
 	}
 	b.runCommonTests(t)
 	b.run(t, "TLS", trial.throughTLSProxy)
+	b.run(t, "the broker falls silent", trial.networkStalls)
 	b.run(t, "only a committed outbox message arrives", outboxArrives)
 	b.run(t, "a returned message is a failed attempt", r.returned)
 	b.run(t, "a full queue is an outage", r.full)
@@ -55,6 +57,27 @@ func TestRabbitMQ(t *testing.T) {
 			headers[fmt.Sprintf("%04x", i)] = ""
 		}
 		t.requireRefused(storage.Message{Headers: headers}, "frame_max")
+	})
+}
+
+func TestRabbitMQUnderAnAlarm(t *testing.T) {
+	t.Parallel()
+	r := rabbit{testserver.StartRabbitMQ(t, fmt.Sprintf("{disk_free_limit, %d}", int64(1)<<60))}
+	target := parser(rabbitmq.New).must(t, r.URL()+"?queue="+r.declare(t, nil))
+
+	// It is more than the sockets hold, so the write itself blocks.
+	messages := []storage.Message{{ID: "large", Body: make([]byte, 32<<20)}, {ID: "behind"}}
+	until(t, "a timeout names the alarm", func() bool {
+		link, err := target.Connect(t.Context())
+		require.NoError(t, err)
+		defer link.Close()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		outcomes := link.Send(ctx, messages)
+		for _, outcome := range outcomes {
+			require.ErrorIs(t, outcome, context.DeadlineExceeded)
+		}
+		return strings.Contains(outcomes[0].Error(), "RabbitMQ blocks publishers: low on disk")
 	})
 }
 

@@ -87,17 +87,20 @@ func StartMosquitto(t testing.TB, settings ...string) *Broker {
 	return &Broker{daemon: d}
 }
 
+// rabbitMQSettings also binds the socket that the syslog client opens, used or not.
 const rabbitMQSettings = `[{rabbit, [
 	{tcp_listeners, [{"%s", %s}]},
 	{default_user, <<"%s">>},
 	{default_pass, <<"%s">>},
-	{max_message_size, %d}
+	%s
+]}, {syslog, [
+	{protocol, {rfc3164, udp, [{ip, {127,0,0,1}}]}}
 ]}].
 `
 
-// StartRabbitMQ starts a RabbitMQ that refuses bodies over maxBody bytes. It has
+// StartRabbitMQ starts a RabbitMQ with one more setting, an Erlang term. It has
 // an epmd of its own, since Erlang would start one that outlives the test.
-func StartRabbitMQ(t testing.TB, maxBody int) *Broker {
+func StartRabbitMQ(t testing.TB, setting string) *Broker {
 	t.Helper()
 	// Debian's program on PATH is a wrapper that runs the system's instance.
 	server := findProgram(t, "rabbitmq-server", "rabbitmq-server", []string{"/usr/lib/rabbitmq/bin"})
@@ -134,10 +137,9 @@ func StartRabbitMQ(t testing.TB, maxBody int) *Broker {
 			"RABBITMQ_LOG_BASE=" + w.folder,
 			"RABBITMQ_LOGS=-",
 		}}
-		return c, w.write("rabbitmq.config", fmt.Sprintf(rabbitMQSettings, loopback, port, superuser, password, maxBody))
+		return c, w.write("rabbitmq.config", fmt.Sprintf(rabbitMQSettings, loopback, port, superuser, password, setting))
 	}
-	b := &Broker{daemon: d}
 	t.Cleanup(d.kill) // unlike close, it waits for the server's helper processes
 	need(t, "", d.listen(t.Context()))
-	return b
+	return &Broker{daemon: d}
 }
