@@ -123,6 +123,9 @@ func (h *hook) OnPacketEncode(client *mqtt.Client, pk packets.Packet) packets.Pa
 	case packets.Connack:
 		l := h.linkOf(client)
 		pk.SessionPresent = l != nil && l.resumed && pk.ReasonCode == packets.CodeSuccess.Code
+		if l != nil {
+			client.ClearInflights() // or mochi would next repeat the former connection's last answer
+		}
 	case packets.Publish:
 		pk.Mods.DisallowProblemInfo = false // which would strip the publisher's user properties
 	case packets.Puback:

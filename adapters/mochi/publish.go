@@ -60,15 +60,12 @@ func (h *hook) apply(batch *storage.Batch) error {
 	return err
 }
 
-// OnQosPublish takes a session's PUBACK or PUBREC out of mochi's table before it is
-// sent. mochi would fail a repeated PUBLISH, and answer again on the next connection.
+// OnQosPublish takes a session's inbound QoS 2 exchange out of mochi's hands, even
+// on a connection that is being taken over. It would fail a repeated PUBLISH.
 func (h *hook) OnQosPublish(client *mqtt.Client, pk packets.Packet, _ int64, _ int) {
-	kind := pk.FixedHeader.Type
-	if kind != packets.Puback && kind != packets.Pubrec || h.session(client.ID) == nil || !client.State.Inflight.Delete(pk.PacketID) {
-		return
-	}
-	if atomic.AddInt64(&h.server.Info.Inflight, -1); kind == packets.Pubrec {
-		client.State.Inflight.IncreaseReceiveQuota() // mochi never sees the PUBREL
+	if pk.FixedHeader.Type == packets.Pubrec && h.session(client.ID) != nil && client.State.Inflight.Delete(pk.PacketID) {
+		client.State.Inflight.IncreaseReceiveQuota()
+		atomic.AddInt64(&h.server.Info.Inflight, -1)
 	}
 }
 

@@ -183,7 +183,6 @@ func (h *hook) OnSessionEstablished(client *mqtt.Client, _ packets.Packet) {
 			return nil
 		}
 		// What mochi handed over may have been caught in the middle of a change.
-		client.ClearInflights()
 		for _, sub := range l.session.subscriptions {
 			h.subscribe(client, sub)
 		}

@@ -113,6 +113,7 @@ func TestATakeoverEndsAConnectionThatHasStoppedReading(t *testing.T) {
 func TestAConnectionThatEndsWhileItsSuccessorIsStoredLeavesItAlone(t *testing.T) {
 	b := start(t)
 	former := b.connect("sub", v3, clean)
+	former.ping()
 	held, release := b.wire.holdNextWrite(t)
 	sub := dial(t, b.addr, "sub", v3)
 	await(t, "the commit", held)
