@@ -15,6 +15,7 @@ import (
 var buildWorker = sync.OnceValues(func() (string, error) {
 	program := filepath.Join(scratch, "worker.exe")
 	build := exec.Command("go", "build", "-race=false", "-buildvcs=false", "-o", program, "./internal/worker")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building the worker: %w\n%s", err, output)
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/restante-mq/restante/storage"
 )
 
-// TestWatermillSuite runs at full size if RESTANTE_TEST_FULL is set.
+// TestWatermillSuite runs at full size if RESTANTE_TEST_LARGE is set.
 func TestWatermillSuite(t *testing.T) {
 	for name, strict := range map[string]bool{"ordinary": false, "strict": true} {
 		t.Run(name, func(t *testing.T) {
@@ -40,7 +40,7 @@ func runSuite(t *testing.T, s site, strict bool) {
 		Persistent:                          true,
 		GuaranteedOrder:                     true,
 		GuaranteedOrderWithSingleSubscriber: !strict,
-		ForceShort:                          os.Getenv("RESTANTE_TEST_FULL") == "",
+		ForceShort:                          os.Getenv("RESTANTE_TEST_LARGE") == "",
 	}
 	tests.TestPubSub(t, features, func(t *testing.T) (message.Publisher, message.Subscriber) { return inGroup(t, "") }, inGroup)
 }

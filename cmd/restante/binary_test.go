@@ -35,7 +35,9 @@ func buildAndRun(m *testing.M) error {
 	}
 	defer os.RemoveAll(dir)
 	binary = filepath.Join(dir, "restante")
-	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, ".").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", binary, ".")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0") // as it is released
+	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)
 	}
 	testserver.Main(m)
