@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/restante-mq/restante/internal/transient"
 	"github.com/restante-mq/restante/storage"
 )
 
@@ -34,7 +35,7 @@ func (s *source) take(ctx context.Context, most int) ([]*storage.Delivery, error
 			if s.outage.end(ctx); len(deliveries) > 0 {
 				return deliveries, nil
 			}
-		case mayPass(err):
+		case transient.Is(err):
 			s.outage.wait(ctx, err)
 		case ctx.Err() == nil:
 			return nil, err
@@ -78,7 +79,7 @@ func (s *source) settle(ctx context.Context, deliveries []*storage.Delivery, out
 			case err == nil:
 			case errors.Is(err, storage.ErrLeaseLost):
 				lost = err
-			case mayPass(err) && ctx.Err() == nil:
+			case transient.Is(err) && ctx.Err() == nil:
 				failed, cause = append(failed, writes[i]), err
 			default:
 				return fmt.Errorf("cannot settle messages, which return when their leases end: %w", err)
@@ -137,10 +138,4 @@ func together(ctx context.Context, writes []write) []error {
 	}
 	writing.Wait()
 	return errs
-}
-
-// mayPass reports whether a store's error is an outage of its database.
-func mayPass(err error) bool {
-	return !errors.Is(err, storage.ErrClosed) &&
-		(errors.Is(err, storage.ErrUnavailable) || errors.Is(err, storage.ErrOutcomeUnknown))
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/restante-mq/restante/internal/transient"
 	"github.com/restante-mq/restante/storage"
 )
 
@@ -110,7 +111,7 @@ func (s *subscription) store(ctx, storing context.Context, d *storage.Delivery, 
 	<-s.unanswered
 
 	err := answer(storing)
-	for isOutage(err) && ctx.Err() == nil {
+	for transient.Is(err) && ctx.Err() == nil {
 		select {
 		case <-time.After(retryPause):
 		case <-ctx.Done():
@@ -123,8 +124,4 @@ func (s *subscription) store(ctx, storing context.Context, d *storage.Delivery, 
 	if err != nil {
 		s.log.WarnContext(ctx, "cannot store a handler's answer, so the message may come again", "id", d.ID, "error", err)
 	}
-}
-
-func isOutage(err error) bool {
-	return !errors.Is(err, storage.ErrClosed) && (errors.Is(err, storage.ErrUnavailable) || errors.Is(err, storage.ErrOutcomeUnknown))
 }

@@ -2,10 +2,10 @@ package main
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"time"
 
+	"github.com/restante-mq/restante/internal/transient"
 	"github.com/restante-mq/restante/storage"
 )
 
@@ -72,7 +72,7 @@ func (s *source) leaseThroughOutage(ctx context.Context, most int) ([]*storage.D
 	for {
 		deliveries, err := s.store.Receive(ctx, s.queue, storage.Max(most), storage.Lease(s.lease), storage.Wait(time.Hour))
 		switch {
-		case isOutage(err):
+		case transient.Is(err):
 			s.log.WarnContext(ctx, "cannot receive; will keep trying", "error", err)
 			select {
 			case <-time.After(time.Second):
@@ -82,10 +82,6 @@ func (s *source) leaseThroughOutage(ctx context.Context, most int) ([]*storage.D
 			return deliveries, err
 		}
 	}
-}
-
-func isOutage(err error) bool {
-	return errors.Is(err, storage.ErrUnavailable) || errors.Is(err, storage.ErrOutcomeUnknown)
 }
 
 // close releases what consume took and nobody settled.
