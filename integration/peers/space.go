@@ -47,8 +47,9 @@ func (b *bench) measureSpace(ctx context.Context, s site) error {
 	}
 	b.print("\n## Space on %s\n\nMB, with %s messages in each fill.\n", s.title, number(float64(settings.Backlog)))
 	b.printTable(1, withSizes(rows, sizes))
-	growth := float64(total(sizes[2])) / float64(total(sizes[0]))
-	b.print("\nThe refill takes %s the space of the fill. Reused (≤ %gx): %s.\n", times(growth), mostGrowth, verdict(growth <= mostGrowth))
+	// Straight after a fill, part of it may be only in a log.
+	growth := float64(total(sizes[3])) / float64(total(sizes[1]))
+	b.print("\nThe second fill and drain leave %s the space of the first. Reused (≤ %gx): %s.\n", times(growth), mostGrowth, verdict(growth <= mostGrowth))
 	return nil
 }
 
