@@ -100,3 +100,26 @@ func (m mosquitto) read(t *testing.T, topic string) (messages []storage.Message)
 	require.ErrorIs(t, ctx.Err(), context.Canceled)
 	return messages
 }
+
+func TestMQTTGivesUpOnABrokerThatKeepsTheSessionAndHangsUp(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	go func() {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		defer conn.Close()
+		// A failure here shows in the client.
+		_, _ = packets.ReadPacket(conn)
+		_, _ = (&packets.Connack{Properties: &packets.Properties{SessionExpiryInterval: new(uint32(60))}}).WriteTo(conn)
+		_, _ = packets.ReadPacket(conn)
+	}()
+
+	link, err := parser(mqtt.New).must(t, "mqtt://"+listener.Addr().String()+"/topic").Connect(t.Context())
+	require.NoError(t, err)
+	defer link.Close()
+	require.Error(t, link.Send(t.Context(), []storage.Message{{ID: "unanswered"}})[0])
+	require.True(t, link.Broken())
+}

@@ -80,9 +80,21 @@ func (l *link) packet(m storage.Message) (*packets.Publish, error) {
 	return packet, nil
 }
 
-// await relies on the session, which answers with an empty packet once the socket is closed.
+// await does not leave it to the session, which never answers if the broker has given it an expiry.
 func (l *link) await(ctx context.Context, answer <-chan packets.ControlPacket) error {
-	if puback, ok := (<-answer).Content.(*packets.Puback); ok {
+	var packet packets.ControlPacket
+	select {
+	case packet = <-answer:
+	case <-l.sound.Done():
+	case <-ctx.Done():
+	}
+	if packet.Content == nil {
+		select {
+		case packet = <-answer: // it came just before the end
+		default:
+		}
+	}
+	if puback, ok := packet.Content.(*packets.Puback); ok {
 		return pubackError(puback)
 	}
 	return l.failure(ctx)
