@@ -25,7 +25,7 @@ func TestEveryBuiltinFactoryHasAScheme(t *testing.T) {
 
 func TestOnDatabaseServers(t *testing.T) {
 	t.Parallel()
-	for _, kind := range []testserver.Engine{testserver.Postgres, testserver.MariaDB, testserver.MSSQL} {
+	for _, kind := range []testserver.Engine{testserver.Postgres, testserver.MariaDB, testserver.MySQL, testserver.MSSQL} {
 		t.Run(string(kind), func(t *testing.T) {
 			s, dsn := newScratch(t), testserver.Shared(t, kind).NewDatabase(t)
 			on := func(line string) []string { return append(strings.Fields(line), "--identity=test", "--dsn="+dsn) }
