@@ -35,8 +35,12 @@ type skipper struct {
 	*Extents
 }
 
+func tableOf(key string) string { return key[tableSize-len(laneTable) : tableSize] }
+
+func inTable(key string) bool { return len(key) >= tableSize && key[:1] == partitionData }
+
 func strandOf(key string) string {
-	if key[tableSize-len(laneTable):tableSize] == laneTable {
+	if tableOf(key) == laneTable {
 		return key[:min(len(key), laneStrandSize)]
 	}
 	return key[:tableSize]
@@ -67,15 +71,11 @@ func (s *skipper) Get(key string) ([]byte, bool, error) {
 }
 
 func keyedByID(key string) bool {
-	if len(key) < tableSize || key[:1] != partitionData {
-		return false
-	}
-	table := key[tableSize-len(messageTable) : tableSize]
-	return table == messageTable || table == memoTable
+	return inTable(key) && (tableOf(key) == messageTable || tableOf(key) == memoTable)
 }
 
 func (s *skipper) Scan(keys Range, visit func(string, []byte) bool) error {
-	if len(keys.From) < tableSize || keys.From[:1] != partitionData || keys.To > under(keys.From[:tableSize]).To {
+	if !inTable(keys.From) || keys.To > under(keys.From[:tableSize]).To {
 		return s.Writer.Scan(keys, visit)
 	}
 	table, err := s.table(keys.From[:tableSize])
