@@ -29,7 +29,7 @@ func (d *sqlDriver) Unpack(ctx context.Context, s driver.Shipment, skew time.Dur
 		if err != nil {
 			return err
 		}
-		tx.replaceMemos(s)
+		tx.replaceMemos(s, skew)
 		keys, err = tx.unpack(ctx, parcels, s.Now, skew.Microseconds())
 		return err
 	})
@@ -103,8 +103,9 @@ func insertOf(p driver.Parcel, now time.Time) *driver.Insert {
 	return insert
 }
 
-func (tx *transaction) replaceMemos(s driver.Shipment) {
-	forget, remember := &mappings.ForgetIDs{Partition: tx.partition}, &mappings.RememberIDs{Partition: tx.partition}
+func (tx *transaction) replaceMemos(s driver.Shipment, skew time.Duration) {
+	forget := &mappings.ForgetIDs{Partition: tx.partition}
+	remember := &mappings.RememberIDs{Partition: tx.partition, Since: s.Now.Add(skew).UnixMicro()}
 	for _, memo := range s.Memos {
 		if memo.Until.After(s.Now) {
 			forget.IDs = append(forget.IDs, []byte(memo.ID))

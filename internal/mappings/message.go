@@ -129,9 +129,10 @@ type NewID struct {
 	Window int64  `db:"window"`
 }
 
-// RememberIDs adds IDs that are not remembered yet.
+// RememberIDs adds IDs that are not remembered yet. Their windows count from Since, or from now if that is 0.
 type RememberIDs struct {
 	Exec
+	Since     int64   `db:"since"`
 	Partition int64   `db:"partition"`
 	IDs       []NewID `db:"ids"`
 }

@@ -184,15 +184,19 @@ func (t *tiers) ship(ctx context.Context, last int64) (more bool, err error) {
 	return s.More, nil
 }
 
-// compareClocks changes the skew only as far as a reading rules it out, so that a
-// slow answer is not taken for a difference between the clocks.
 func (t *tiers) compareClocks(ctx context.Context) error {
 	asked := time.Now()
 	there, err := t.back.Now(ctx)
 	if err == nil {
-		t.skew = min(max(t.skew, time.Until(there)), there.Sub(asked))
+		t.noteClock(asked, there)
 	}
 	return err
+}
+
+// noteClock takes a reading of the database's clock, made between asked and now. It changes the skew only
+// as far as the reading rules it out, so that a slow answer is not taken for a difference between the clocks.
+func (t *tiers) noteClock(asked, there time.Time) {
+	t.skew = min(max(t.skew, time.Until(there)), there.Sub(asked))
 }
 
 // makeRoom has a send wait for the database if the journal is at its limit, and says why if that fails.

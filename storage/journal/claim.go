@@ -23,7 +23,7 @@ type span struct {
 	settled bool
 
 	front driver.View
-	// skew is how far the database's view is ahead of the journal's.
+	// skew is how far the database's clock was ahead when the plan was made.
 	skew time.Duration
 	// plan is nil until the database has shown its view.
 	plan *driver.Plan
@@ -68,10 +68,14 @@ func (t *tiers) claimInBoth(ctx context.Context, fence driver.Fence, spans []*sp
 	if !current || t.doubtful != nil {
 		return nil, cmp.Or(t.outage, ctx.Err(), driver.ErrUnavailable)
 	}
-	claims := make([]driver.Claim, len(spans))
+	claims, asked := make([]driver.Claim, len(spans)), time.Now()
 	for i, s := range spans {
 		claims[i] = s.Claim
-		claims[i].Planner = s.planOverBoth
+		claims[i].Planner = func(back driver.View) driver.Plan {
+			t.noteClock(asked, back.Now)
+			s.skew = t.skew
+			return s.planOverBoth(back)
+		}
 	}
 	inBack, err := t.applyInBack(ctx, driver.Batch{Claims: claims}, true)
 	if t.backlog.stale = true; err != nil {
@@ -103,9 +107,6 @@ func shifted(e driver.Entry, by time.Duration) driver.Entry {
 
 // planOverBoth returns the database's part of the plan.
 func (s *span) planOverBoth(back driver.View) driver.Plan {
-	if !s.front.Now.IsZero() {
-		s.skew = back.Now.Sub(s.front.Now)
-	}
 	both := func(inBack, inFront []driver.Entry) (entries []driver.Entry) {
 		for _, e := range inBack {
 			e.Key = -e.Key

@@ -44,6 +44,8 @@ type rig struct {
 	driver driver.Driver
 	// unpack, if set, stands in for the database's part of a shipment.
 	unpack atomic.Pointer[func(do func() error) error]
+	// claiming, if set, is called before each claim in the database.
+	claiming atomic.Pointer[func()]
 	// ahead is added to the readings of the database's clock.
 	ahead time.Duration
 }
@@ -56,6 +58,13 @@ type tappedSink struct {
 func (t tappedSink) Now(ctx context.Context) (time.Time, error) {
 	now, err := t.Sink.Now(ctx)
 	return now.Add(t.rig.ahead), err
+}
+
+func (t tappedSink) Apply(ctx context.Context, batch driver.Batch) (driver.Outcome, error) {
+	if claiming := t.rig.claiming.Load(); claiming != nil && len(batch.Claims) > 0 {
+		(*claiming)()
+	}
+	return t.Sink.Apply(ctx, batch)
 }
 
 func (t tappedSink) Unpack(ctx context.Context, s driver.Shipment, skew time.Duration, fence driver.Fence) (keys map[int64]int64, err error) {

@@ -116,6 +116,40 @@ func TestASlowCheckpointProlongsNoMessagesLife(t *testing.T) {
 	})
 }
 
+func TestASlowCheckpointProlongsNoIDsMemory(t *testing.T) {
+	const window = 300 * time.Millisecond
+	onEachDatabase(t, func(s site) {
+		r, m := s.open(""), storage.Message{ID: "tick"}
+		_, err := r.Send(s.Context(), enginetest.Queue, m, storage.Remember(window))
+		require.NoError(s, err)
+		forgotten := time.After(window + 20*time.Millisecond)
+		require.NoError(s, r.Take().Ack(s.Context()))
+		stall := sync.OnceFunc(func() { <-forgotten })
+		r.unpack.Store(new(func(do func() error) error { stall(); return do() }))
+		r.move()
+		stall()
+		receipt, err := r.Send(s.Context(), enginetest.Queue, m)
+		require.NoError(s, err)
+		require.False(s, receipt.Duplicate)
+	})
+}
+
+func TestASlowClaimInTheDatabaseHandsOutNothingThatHasExpiredInTheJournal(t *testing.T) {
+	const ttl = 300 * time.Millisecond
+	r := onSQLite(t).open("")
+	r.Put(0, "moved")
+	r.move()
+	r.Put(0, "lasting")
+	_, err := r.Send(t.Context(), enginetest.Queue, storage.Message{TTL: ttl})
+	require.NoError(t, err)
+	expired := time.After(ttl + 20*time.Millisecond)
+	r.claiming.Store(new(sync.OnceFunc(func() { <-expired })))
+
+	deliveries, err := r.Receive(t.Context(), enginetest.Queue, storage.Max(10))
+	require.NoError(t, err)
+	require.Len(t, deliveries, 2)
+}
+
 func TestMovedTimesGoByTheDatabasesClock(t *testing.T) {
 	for _, ahead := range []time.Duration{time.Hour, -time.Hour} {
 		onEachDatabase(t, func(s site) {
