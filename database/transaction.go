@@ -27,7 +27,7 @@ type transaction struct {
 	// callers says that it is a savepoint in a caller's transaction.
 	callers   bool
 	savepoint string
-	// neverWaits says that it only inserts rows whose keys nobody else can have.
+	// neverWaits says that it only inserts rows whose keys nobody else has, but for a resend of the same message.
 	neverWaits bool
 
 	queued []mappings.Command

@@ -34,6 +34,8 @@ type recordWrite struct {
 	Message
 	collection string
 	remove     bool
+	// own says that the store writes for itself.
+	own bool
 }
 
 // Send adds what [Store.Send] does.
@@ -176,7 +178,7 @@ func (e *encoder) insert(o *outgoing) (driver.Insert, error) {
 
 func (e *encoder) record(r *recordWrite) (driver.RecordWrite, error) {
 	write := driver.RecordWrite{Collection: r.collection, Remove: r.remove, Content: driver.Content{ID: r.ID}}
-	if err := checkCollection(r.collection); err != nil {
+	if err := checkUsersCollection(r.collection); err != nil && !r.own {
 		return write, err
 	}
 	if r.remove {

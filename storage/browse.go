@@ -26,6 +26,14 @@ const (
 	Dead State = "dead"
 )
 
+// The reasons that the store itself gives for a dead letter.
+const (
+	// ReasonExpired is for a queue with [Policy.DeadLetterExpired].
+	ReasonExpired = driver.ReasonExpired
+	// ReasonLapsed says that the lease of the last attempt ran out.
+	ReasonLapsed = driver.ReasonLapsed
+)
+
 // Entry is a message seen in a queue without taking it.
 type Entry struct {
 	Message

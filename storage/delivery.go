@@ -43,6 +43,15 @@ type Delivery struct {
 // a comparison with Expires, it does not depend on this host's time of day.
 func (d *Delivery) Expired() bool { return !d.staleAt.IsZero() && !time.Now().Before(d.staleAt) }
 
+// RemainingTTL is the TTL to give a copy that is sent on: zero if the message never
+// expires, and otherwise positive. Like Expired, it does not depend on the time of day.
+func (d *Delivery) RemainingTTL() time.Duration {
+	if d.staleAt.IsZero() {
+		return 0
+	}
+	return max(time.Until(d.staleAt), 1)
+}
+
 // Ack removes the message from the queue, and returns once that is durable.
 func (d *Delivery) Ack(ctx context.Context) error {
 	return d.settle(ctx, d.settlement(driver.Ack))

@@ -69,7 +69,7 @@ func ExampleStore_Replay() {
 		check(err)
 		fmt.Printf("%s: %s\n", dead.ID, dead.Reason)
 	}
-	fmt.Println(store.Replay(ctx, "orders"))
+	fmt.Println(store.ReplayAll(ctx, "orders"))
 	// Output:
 	// order-1: attempt limit reached: out of dough
 	// 1 <nil>

@@ -62,6 +62,7 @@ func TestBadArgumentsAreRefusedByNameBeforeAnyWrite(t *testing.T) {
 			errorOf(r.Purge(ctx, "")), errorOf(r.Queue(ctx, "")), r.Subscribe(ctx, "", "news"),
 		},
 		"collection name is empty": {errorOf(r.Set(ctx, "", m)), firstError(r.Get(ctx, "")), errorOf(r.Clear(ctx, ""))},
+		"the store's own":          {errorOf(r.Set(ctx, "restante.imports", m)), errorOf(r.Remove(ctx, "restante.a", "a")), errorOf(r.Clear(ctx, "restante."))},
 		"ID is empty": {
 			errorOf(r.Remove(ctx, "sessions", "")), errorOf(r.GetOne(ctx, "sessions", "")), errorOf(r.PurgeDead(ctx, queue, "")),
 		},

@@ -5,10 +5,14 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"strings"
 	"time"
 
 	"github.com/restante-mq/restante/storage/driver"
 )
+
+// ownCollections begins the names of the collections that the store keeps for itself, and never exports.
+const ownCollections = "restante."
 
 // Record is a message kept in a collection, apart from the queues, for a broker
 // that dispatches by itself. It stays until it is removed or expires.
@@ -19,15 +23,18 @@ type Record struct {
 }
 
 // Filter narrows a collection for [Store.Get] and [Store.Clear].
-type Filter func(*driver.Selection)
+type Filter func(*selection)
+
+type selection driver.Selection
 
 // WithTopic keeps the records of exactly this topic, which may be empty.
 func WithTopic(topic string) Filter {
-	return func(s *driver.Selection) { s.Topic = &topic }
+	return func(s *selection) { s.Topic = &topic }
 }
 
 // Set stores a record and returns its ID. It replaces one with that ID in every
-// field, expiry included, but keeps its place in the collection.
+// field, expiry included, but keeps its place in the collection. Collections
+// whose names begin with "restante." are the store's own, and are refused.
 func (s *Store) Set(ctx context.Context, collection string, m Message) (string, error) {
 	var b Batch
 	b.Set(collection, m)
@@ -46,12 +53,18 @@ func (s *Store) Remove(ctx context.Context, collection, id string) (bool, error)
 	return err == nil && result.Removed[0], err
 }
 
+func (s *Store) writeOwn(ctx context.Context, write recordWrite) error {
+	write.own = true
+	_, err := s.Apply(ctx, &Batch{records: []recordWrite{write}})
+	return err
+}
+
 // GetOne returns one record, or [ErrNotFound].
 func (s *Store) GetOne(ctx context.Context, collection, id string) (Record, error) {
 	if err := checkName("ID", id); err != nil {
 		return Record{}, err
 	}
-	for record, err := range s.Get(ctx, collection, func(s *driver.Selection) { s.ID = id }) {
+	for record, err := range s.Get(ctx, collection, func(s *selection) { s.ID = id }) {
 		return record, err
 	}
 	return Record{}, fmt.Errorf("record %q of %q: %w", id, collection, ErrNotFound)
@@ -61,12 +74,12 @@ func (s *Store) GetOne(ctx context.Context, collection, id string) (Record, erro
 // no connection between them, so the loop may write. An error ends the loop.
 func (s *Store) Get(ctx context.Context, collection string, filters ...Filter) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		selection, err := selectRecords(collection, filters)
+		selected, err := selectRecords(collection, filters)
 		if err != nil {
 			yield(Record{}, err)
 			return
 		}
-		query := driver.RecordQuery{Selection: selection, Bounds: firstPage()}
+		query := driver.RecordQuery{Selection: selected, Bounds: firstPage()}
 		for more := true; more; {
 			page, err := call(ctx, s, func(ctx context.Context) (driver.RecordPage, error) { return s.driver.Records(ctx, query) })
 			if err != nil {
@@ -87,20 +100,28 @@ func (s *Store) Get(ctx context.Context, collection string, filters ...Filter) i
 // Clear deletes a collection's records and returns their number. It works in
 // steps: after an error, some may be gone.
 func (s *Store) Clear(ctx context.Context, collection string, filters ...Filter) (int, error) {
-	selection, err := selectRecords(collection, filters)
-	if err != nil {
+	selected, err := selectRecords(collection, filters)
+	if err = cmp.Or(err, checkUsersCollection(collection)); err != nil {
 		return 0, err
 	}
-	total, err := s.tidy(ctx, driver.Chore{Task: driver.Clear, Records: selection})
+	total, err := s.tidy(ctx, driver.Chore{Task: driver.Clear, Records: selected})
 	return total.Records, err
 }
 
 func checkCollection(name string) error { return checkName("collection name", name) }
 
-func selectRecords(collection string, filters []Filter) (driver.Selection, error) {
-	selection := driver.Selection{Collection: collection}
-	for _, filter := range filters {
-		filter(&selection)
+// checkUsersCollection is for writes.
+func checkUsersCollection(name string) error {
+	if strings.HasPrefix(name, ownCollections) {
+		return invalid("the collection %q begins with %q, which is kept for the store's own", name, ownCollections)
 	}
-	return selection, cmp.Or(checkCollection(collection), checkText("topic", *cmp.Or(selection.Topic, new(string))))
+	return checkCollection(name)
+}
+
+func selectRecords(collection string, filters []Filter) (driver.Selection, error) {
+	selected := selection{Collection: collection}
+	for _, filter := range filters {
+		filter(&selected)
+	}
+	return driver.Selection(selected), cmp.Or(checkCollection(collection), checkText("topic", *cmp.Or(selected.Topic, new(string))))
 }

@@ -34,7 +34,7 @@ func TestEveryCallFailsAfterClose(t *testing.T) {
 			"Set":        errorOf(r.Set(ctx, "sessions", m)),
 			"GetOne":     errorOf(r.GetOne(ctx, "sessions", "a")),
 			"Purge":      errorOf(r.Purge(ctx, queue)),
-			"Replay":     errorOf(r.Replay(ctx, queue)),
+			"Replay":     errorOf(r.ReplayAll(ctx, queue)),
 			"Sweep":      errorOf(r.Sweep(ctx)),
 			"Stats":      errorOf(r.Stats(ctx)),
 			"Partitions": errorOf(r.Partitions(ctx)),

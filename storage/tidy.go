@@ -8,12 +8,13 @@ import (
 )
 
 // Purge deletes a queue's messages, leased ones too, and returns their number.
-// Its dead letters stay. It works in steps: after an error, some may be gone.
+// Its dead letters stay. It works in steps: after an error some may be gone, and
+// one that is taken, released and taken again while it runs may be left.
 func (s *Store) Purge(ctx context.Context, queue string) (int, error) {
 	purged := 0
 	// In this order, a message that comes due, is taken or is released meanwhile is still met.
 	for _, lane := range []driver.Lane{driver.Delayed, driver.Ready, driver.Taken, driver.Ready} {
-		n, err := s.tidyLane(ctx, driver.Chore{Task: driver.Purge, Queue: queue, Lane: lane}, nil)
+		n, err := s.tidyLane(ctx, driver.Chore{Task: driver.Purge, Queue: queue, Lane: lane})
 		if purged += n; err != nil {
 			return purged, err
 		}
@@ -21,18 +22,27 @@ func (s *Store) Purge(ctx context.Context, queue string) (int, error) {
 	return purged, nil
 }
 
-// PurgeDead deletes the dead letters with the given IDs, or all of the queue's
-// if none is given, and returns their number.
+// PurgeDead deletes the dead letters with the given IDs, and returns their number.
 func (s *Store) PurgeDead(ctx context.Context, queue string, ids ...string) (int, error) {
-	return s.tidyLane(ctx, driver.Chore{Task: driver.Purge, Queue: queue, Lane: driver.Dead}, ids)
+	return s.tidyDead(ctx, driver.Purge, queue, ids)
 }
 
-// Replay returns the dead letters with the given IDs, or all of the queue's if
-// none is given, to their own places in the queue, and returns their number.
-// They have all their attempts again, and no longer expire.
+// PurgeAllDead deletes all of a queue's dead letters, and returns their number.
+func (s *Store) PurgeAllDead(ctx context.Context, queue string) (int, error) {
+	return s.tidyLane(ctx, driver.Chore{Task: driver.Purge, Queue: queue, Lane: driver.Dead})
+}
+
+// Replay returns the dead letters with the given IDs to their own places in the
+// queue, and returns their number. They have all their attempts again, and no longer expire.
 func (s *Store) Replay(ctx context.Context, queue string, ids ...string) (int, error) {
 	defer s.wake(queue)
-	return s.tidyLane(ctx, driver.Chore{Task: driver.Replay, Queue: queue, Lane: driver.Dead}, ids)
+	return s.tidyDead(ctx, driver.Replay, queue, ids)
+}
+
+// ReplayAll is [Store.Replay] for all of a queue's dead letters.
+func (s *Store) ReplayAll(ctx context.Context, queue string) (int, error) {
+	defer s.wake(queue)
+	return s.tidyLane(ctx, driver.Chore{Task: driver.Replay, Queue: queue, Lane: driver.Dead})
 }
 
 // Recall returns a queue's leased and nacked messages to their own places at
@@ -41,29 +51,31 @@ func (s *Store) Replay(ctx context.Context, queue string, ids ...string) (int, e
 // so go on in order without waiting for its own former leases to end.
 func (s *Store) Recall(ctx context.Context, queue string) (int, error) {
 	defer s.wake(queue)
-	return s.tidyLane(ctx, driver.Chore{Task: driver.Recall, Queue: queue, Lane: driver.Taken}, nil)
+	return s.tidyLane(ctx, driver.Chore{Task: driver.Recall, Queue: queue, Lane: driver.Taken})
 }
 
-func (s *Store) tidyLane(ctx context.Context, chore driver.Chore, ids []string) (int, error) {
-	if err := checkQueue(chore.Queue); err != nil {
-		return 0, err
-	}
+func (s *Store) tidyDead(ctx context.Context, task driver.Task, queue string, ids []string) (int, error) {
 	for _, id := range ids {
 		if err := checkName("ID", id); err != nil {
 			return 0, err
 		}
 	}
-	if len(ids) == 0 {
-		ids = []string{""}
-	}
 	entries := 0
-	for _, chore.ID = range ids {
-		total, err := s.tidy(ctx, chore)
-		if entries += total.Entries; err != nil {
+	for _, id := range ids {
+		n, err := s.tidyLane(ctx, driver.Chore{Task: task, Queue: queue, Lane: driver.Dead, ID: id})
+		if entries += n; err != nil {
 			return entries, err
 		}
 	}
 	return entries, nil
+}
+
+func (s *Store) tidyLane(ctx context.Context, chore driver.Chore) (int, error) {
+	if err := checkQueue(chore.Queue); err != nil {
+		return 0, err
+	}
+	total, err := s.tidy(ctx, chore)
+	return total.Entries, err
 }
 
 // tidy does a chore in bounded transactions, between which other writes go on.

@@ -60,12 +60,13 @@ func (s *Store) isSamePartition(ctx context.Context, other *Store) (bool, error)
 	if s == other || s.partition != other.partition {
 		return s == other, nil
 	}
-	mark, err := other.Set(ctx, importsCollection, Message{ID: rand.Text(), TTL: time.Hour})
+	mark := rand.Text()
+	err := other.writeOwn(ctx, recordWrite{Message: Message{ID: mark, TTL: time.Hour}, collection: importsCollection})
 	if err != nil {
 		return false, err
 	}
 	_, missing := s.GetOne(ctx, importsCollection, mark)
-	if _, err = other.Remove(ctx, importsCollection, mark); errors.Is(missing, ErrNotFound) {
+	if err = other.removeImportNote(ctx, mark); errors.Is(missing, ErrNotFound) {
 		return false, err
 	}
 	return true, errors.Join(missing, err)

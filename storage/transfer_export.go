@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/restante-mq/restante/storage/driver"
@@ -135,7 +136,7 @@ func (e *exporter) write(page driver.Shipment) error {
 		}
 	}
 	for _, record := range page.Records {
-		if !e.hasPassed(record.Expires) && record.Collection != importsCollection {
+		if !e.hasPassed(record.Expires) && !strings.HasPrefix(record.Collection, ownCollections) {
 			if err := e.writeLine(recordLine(record)); err != nil {
 				return err
 			}

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// importsCollection has a note for each import. It is never exported.
-	importsCollection = "restante.imports"
+	// importsCollection has a note for each import.
+	importsCollection = ownCollections + "imports"
 	// finishedNoteLife is how long a rerun is told from a first run.
 	finishedNoteLife = 24 * time.Hour
 )
@@ -51,6 +51,10 @@ func (s *Store) importNote(ctx context.Context, id string) (*importNote, error) 
 		return nil, fmt.Errorf("%w: the note of an earlier import is damaged: %w", ErrCannotResume, err)
 	}
 	return &note, nil
+}
+
+func (s *Store) removeImportNote(ctx context.Context, id string) error {
+	return s.writeOwn(ctx, recordWrite{Message: Message{ID: id}, collection: importsCollection, remove: true})
 }
 
 // unfinishedImports returns the IDs of a source partition's exports that were imported in part.
@@ -105,7 +109,7 @@ func (i *importer) catchUp(at importPosition, last bool) error {
 func (i *importer) dropSuperseded(ctx context.Context) error {
 	for _, id := range i.superseded {
 		if id != i.header.ID {
-			if _, err := i.store.Remove(ctx, importsCollection, id); err != nil {
+			if err := i.store.removeImportNote(ctx, id); err != nil {
 				return err
 			}
 		}

@@ -109,11 +109,8 @@ func parseRemembered(line *exportfile.Remembered) (driver.Memo, error) {
 
 func (e *encoder) parseRecord(line *exportfile.Record) (driver.ShippedRecord, error) {
 	record := driver.ShippedRecord{Collection: line.Collection, Topic: line.Topic}
-	if line.Collection == importsCollection {
-		return record, invalid("the collection %q is the store's own", importsCollection)
-	}
 	m, err := parseContent(&line.Content)
-	if err = cmp.Or(checkCollection(line.Collection), err); err != nil {
+	if err = cmp.Or(checkUsersCollection(line.Collection), err); err != nil {
 		return record, err
 	}
 	if record.Expires, err = parseTime("expires", line.Expires); err == nil {

@@ -20,25 +20,30 @@ type action struct {
 	// done is its notice, for a number of messages.
 	done   string
 	needID bool
-	run    func(store *storage.Store, ctx context.Context, queue string, ids ...string) (int, error)
+	run    changer
+}
+
+type changer func(store *storage.Store, ctx context.Context, queue string, ids ...string) (int, error)
+
+func ofAll(change func(*storage.Store, context.Context, string) (int, error)) changer {
+	return func(store *storage.Store, ctx context.Context, queue string, _ ...string) (int, error) {
+		return change(store, ctx, queue)
+	}
 }
 
 func actions() map[string]action {
 	const replayed, deleted = "Back in the queue: %s.", "Deleted: %s."
 	replay, purgeDead := (*storage.Store).Replay, (*storage.Store).PurgeDead
-	purge := func(store *storage.Store, ctx context.Context, queue string, _ ...string) (int, error) {
-		return store.Purge(ctx, queue)
-	}
+	replayAll, purgeAllDead, purge := ofAll((*storage.Store).ReplayAll), ofAll((*storage.Store).PurgeAllDead), ofAll((*storage.Store).Purge)
 	return map[string]action{
 		"replay":     {"Replay", "this dead letter", "It returns to its place with all its attempts.", false, replayed, true, replay},
-		"replay-all": {"Replay", "all dead letters", "They return to their places with all their attempts.", false, replayed, false, replay},
+		"replay-all": {"Replay", "all dead letters", "They return to their places with all their attempts.", false, replayed, false, replayAll},
 		"delete":     {"Delete", "this dead letter", "It cannot be brought back.", true, deleted, true, purgeDead},
-		"purge-dead": {"Purge", "all dead letters", "They cannot be brought back.", true, deleted, false, purgeDead},
+		"purge-dead": {"Purge", "all dead letters", "They cannot be brought back.", true, deleted, false, purgeAllDead},
 		"purge":      {"Purge", "all pending messages", "Leased and delayed ones go too, and none can be brought back. Dead letters stay.", true, deleted, false, purge},
 	}
 }
 
-// actionOf never lets a lost ID widen a change to all messages.
 func actionOf(q query) (action, error) {
 	a, known := actions()[q.Get("do")]
 	if !known || a.needID != (q.Get("id") != "") {
@@ -65,12 +70,8 @@ func (d *dashboard) change(w http.ResponseWriter, r *http.Request) {
 		d.fail(w, err)
 		return
 	}
-	var ids []string
-	if a.needID {
-		ids = []string{q.Get("id")}
-	}
 	// A browser that tires of waiting must not leave it half done.
-	n, err := a.run(d.store, context.WithoutCancel(r.Context()), q.queue(), ids...)
+	n, err := a.run(d.store, context.WithoutCancel(r.Context()), q.queue(), q.Get("id"))
 	d.census.Outdate()
 	d.log.WarnContext(r.Context(), "changed a queue from the dashboard", "action", q.Get("do"), "queue", q.queue(), "messages", n, "remote", r.RemoteAddr)
 	if errors.Is(err, storage.ErrLockLost) {

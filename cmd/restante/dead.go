@@ -49,6 +49,10 @@ func (a *app) deadReplayCommand() *cobra.Command {
   restante dead replay orders order-7`,
 		RunE: a.onStore(func(ctx context.Context, store *storage.Store, args []string) error {
 			ids := distinct(args[1:])
+			if len(ids) == 0 {
+				replayed, err := store.ReplayAll(ctx, args[0])
+				return a.tellDead("Replayed", replayed, nil, err)
+			}
 			replayed, err := store.Replay(ctx, args[0], ids...)
 			return a.tellDead("Replayed", replayed, ids, err)
 		}),
@@ -69,6 +73,10 @@ func (a *app) deadPurgeCommand() *cobra.Command {
 		}
 		if err := confirm.ask(ctx, fmt.Sprintf("Delete %s in queue %q of %s?", which, args[0], store.Partition())); err != nil {
 			return err
+		}
+		if len(ids) == 0 {
+			deleted, err := store.PurgeAllDead(ctx, args[0])
+			return a.tellDead("Deleted", deleted, nil, err)
 		}
 		deleted, err := store.PurgeDead(ctx, args[0], ids...)
 		return a.tellDead("Deleted", deleted, ids, err)

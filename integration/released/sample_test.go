@@ -111,7 +111,7 @@ func requireCarriesOn(t *testing.T, store *storage.Store) {
 	must.True(receipt.Duplicate)
 	_, err = store.Publish(ctx, "orders.new", message("new"))
 	must.NoError(err)
-	_, err = store.Replay(ctx, "orders")
+	_, err = store.ReplayAll(ctx, "orders")
 	must.NoError(err)
 
 	for queue, want := range map[string][]string{

@@ -73,7 +73,7 @@ func (s *site) tourTopics(store *storage.Store) {
 	s.must.NoError(s.take(store, "strict").NackAfter(s.ctx, time.Millisecond, "later"))
 	s.must.NoError(s.take(store, "strict").Reject(s.ctx, "never"))
 	s.expectOne(length(store.DeadLetters(s.ctx, "strict")))
-	s.expectOne(store.Replay(s.ctx, "strict"))
+	s.expectOne(store.ReplayAll(s.ctx, "strict"))
 	s.expectOne(length(store.Peek(s.ctx, "strict")))
 	s.expectOne(store.Purge(s.ctx, "strict"))
 	s.expectOne(store.Unsubscribe(s.ctx, "audit"))

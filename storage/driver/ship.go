@@ -41,8 +41,9 @@ type Trace struct {
 // error it can be called again for the same page.
 type Pager func(ctx context.Context) (Shipment, error)
 
-// A shipment ends with the thing that brings it to either of these. They may never
-// fall: after a crash, a journal's first shipment must cover the one that was cut short.
+// A shipment ends with the thing that brings it to either of these. They may never change:
+// after a crash a journal's first shipment must cover the one that was cut short, and an
+// import knows an export without an ID by its first page.
 const (
 	// ShipmentCount counts entries, memos or records.
 	ShipmentCount = 1000

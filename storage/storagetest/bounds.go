@@ -106,7 +106,7 @@ func (f bounds) ReplayAndPurgeManyDeadLetters() {
 	f.tick()
 	f.must.Equal(storage.Swept{DeadLettered: beyondOneStep}, f.sweep())
 	f.must.Equal(want, entryBodies(f.deadLetters(queue)))
-	f.expectNumber(beyondOneStep)(f.store.Replay(f.ctx, queue))
+	f.expectNumber(beyondOneStep)(f.store.ReplayAll(f.ctx, queue))
 	f.expectNumber(beyondOneStep)(f.store.Purge(f.ctx, queue))
 }
 

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/restante-mq/restante/storage"
-	"github.com/restante-mq/restante/storage/driver"
 )
 
 type expiry struct{ *fixture }
@@ -76,9 +75,9 @@ func (f expiry) MakesDeadLettersIfThePolicyAsks() {
 
 	f.expectCounts(counts{Dead: 2})
 	for _, dead := range f.deadLetters(queue) {
-		f.must.Equal(driver.ReasonExpired, dead.Reason)
+		f.must.Equal(storage.ReasonExpired, dead.Reason)
 	}
-	f.expectNumber(2)(f.store.Replay(f.ctx, queue))
+	f.expectNumber(2)(f.store.ReplayAll(f.ctx, queue))
 	f.expectDrained(queue, "met by a receive", "met by the sweep")
 }
 

@@ -48,9 +48,9 @@ func (g *game) do(s step) {
 		for _, e := range dead {
 			e.dead, e.attempts = false, 0
 		}
-		g.expectNumber(len(dead))(side.store.Replay(g.ctx, q.name))
+		g.expectNumber(len(dead))(side.store.ReplayAll(g.ctx, q.name))
 	case opPurgeDead:
-		g.expectNumber(q.remove(isDead))(side.store.PurgeDead(g.ctx, q.name))
+		g.expectNumber(q.remove(isDead))(side.store.PurgeAllDead(g.ctx, q.name))
 	case opSet, opRemove:
 		g.writeRecord(side, s)
 	}

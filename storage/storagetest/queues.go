@@ -40,7 +40,7 @@ func (f queues) AreNotCreatedByReading() {
 	f.must.Empty(f.peek(queue))
 	f.must.Empty(f.deadLetters(queue))
 	f.expectNumber(0)(f.store.Purge(f.ctx, queue))
-	f.expectNumber(0)(f.store.Replay(f.ctx, queue))
+	f.expectNumber(0)(f.store.ReplayAll(f.ctx, queue))
 	f.expectNumber(0)(f.store.Unsubscribe(f.ctx, queue))
 	f.must.Empty(f.stats())
 }
@@ -111,7 +111,7 @@ func (f queues) PurgeAllButDeadLettersAndOtherQueues() {
 	f.expectCounts(counts{Dead: 1})
 	f.must.ErrorIs(held[0].Ack(f.ctx), storage.ErrLeaseLost)
 	f.expectDrained("other", "shared")
-	f.expectNumber(1)(f.store.PurgeDead(f.ctx, queue))
+	f.expectNumber(1)(f.store.PurgeAllDead(f.ctx, queue))
 	f.expectVacant()
 }
 

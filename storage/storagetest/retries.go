@@ -2,7 +2,6 @@ package storagetest
 
 import (
 	"github.com/restante-mq/restante/storage"
-	"github.com/restante-mq/restante/storage/driver"
 )
 
 type retries struct{ *fixture }
@@ -88,7 +87,7 @@ func (f retries) DeadLetterOnlyTheMessageThatCrashesItsConsumer() {
 	f.expectDrained(queue, "after")
 	dead := f.deadLetters(queue)
 	f.must.Equal([]string{"poison"}, entryBodies(dead))
-	f.must.Equal(driver.ReasonLapsed, dead[0].Reason)
+	f.must.Equal(storage.ReasonLapsed, dead[0].Reason)
 }
 
 func (f retries) TakeASuspectAloneEvenAfterItWasPassedOver() {
@@ -131,7 +130,7 @@ func (f retries) StartAfreshInTheirOwnPlaceWhenReplayed() {
 	f.expectNumber(1)(f.store.Replay(f.ctx, queue, "b", "d", "unknown"))
 	replayed := f.peek(queue)[0]
 	f.must.Equal(storage.Entry{Message: dead[1].Message, State: storage.Ready, Position: replayed.Position}, replayed)
-	f.expectNumber(2)(f.store.Replay(f.ctx, queue))
+	f.expectNumber(2)(f.store.ReplayAll(f.ctx, queue))
 	f.expectDrained(queue, "a", "b", "c", "d")
 }
 
@@ -142,6 +141,8 @@ func (f retries) KeepEachQueuesDeadLettersApart() {
 	for _, d := range append(f.receive(queue), f.receive("other")...) {
 		f.must.NoError(d.Reject(f.ctx, d.Queue))
 	}
+	f.expectNumber(0)(f.store.PurgeDead(f.ctx, queue))
+	f.expectNumber(0)(f.store.Replay(f.ctx, queue))
 	f.expectNumber(1)(f.store.PurgeDead(f.ctx, queue, "a", "unknown"))
 	f.must.Equal([]string{"b"}, entryBodies(f.deadLetters(queue)))
 	f.expectNumber(1)(f.store.Replay(f.ctx, queue, "b"))

@@ -82,10 +82,10 @@ func (f statistics) SizeAQueueUntilItsMessagesAreGone() {
 
 	f.expectNumber(3)(f.store.Purge(f.ctx, queue))
 	expectSize(queue, 200)
-	f.expectNumber(1)(f.store.Replay(f.ctx, queue))
+	f.expectNumber(1)(f.store.ReplayAll(f.ctx, queue))
 	expectSize(queue, 200)
 	f.must.NoError(f.take(queue).Reject(f.ctx, "bad"))
-	f.expectNumber(1)(f.store.PurgeDead(f.ctx, queue))
+	f.expectNumber(1)(f.store.PurgeAllDead(f.ctx, queue))
 	expectSize(queue)
 }
 
@@ -151,7 +151,7 @@ func (f statistics) AgeTheFirstMessageThatIsReadyLeasedOrRetrying() {
 	f.expectOldest(queue, 3)
 	f.must.NoError(held[2].NackAfter(f.ctx, never, ""))
 	f.expectOldest(queue, 3)
-	f.expectNumber(1)(f.store.Replay(f.ctx, queue))
+	f.expectNumber(1)(f.store.ReplayAll(f.ctx, queue))
 	f.expectOldest(queue, 4)
 	f.expectNumber(3)(f.store.Purge(f.ctx, queue))
 	f.must.Zero(f.of(queue).Oldest)

@@ -96,7 +96,7 @@ func (f transfers) KeepEveryStateAndTimeExactly() {
 	f.must.Equal("never", f.deadLetters("b")[0].Reason)
 	f.must.Equal(2, f.counts("a").Ready+f.counts("a").Delayed)
 
-	f.expectNumber(1)(f.store.PurgeDead(f.ctx, "b"))
+	f.expectNumber(1)(f.store.PurgeAllDead(f.ctx, "b"))
 	f.must.Contains(f.exported(), `"id":"y"`, "the message goes only with its last entry")
 	f.expectNumber(2)(f.store.Purge(f.ctx, "a"))
 	f.must.False(f.sendOne("a", named("y")).Duplicate)

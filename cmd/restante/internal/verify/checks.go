@@ -74,7 +74,7 @@ func (t *trial) failedHandling(ctx context.Context) error {
 	if err := expectIDs("the dead letters", t.store.DeadLetters(ctx, queue), id); err != nil {
 		return err
 	}
-	if _, err := t.store.Replay(ctx, queue); err != nil {
+	if _, err := t.store.ReplayAll(ctx, queue); err != nil {
 		return err
 	}
 	_, err := take(ctx, t.store, queue, id, 1)
