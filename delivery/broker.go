@@ -43,6 +43,7 @@ type Broker struct {
 	// durables are the subscriptions that a consumer has, or that are being changed.
 	durables map[string]bool
 	history  history
+	doubts   doubts
 
 	inMemory          int64
 	storeUse, tempUse gauge

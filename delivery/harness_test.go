@@ -40,6 +40,10 @@ type faultyDriver struct {
 	fault atomic.Pointer[func() error]
 	// writes counts those commits.
 	writes atomic.Int64
+	// unanswered has the next of them succeed, and report an unknown outcome.
+	unanswered atomic.Bool
+	// behind is how far the clock that claims report is behind the host's.
+	behind atomic.Int64
 }
 
 func (d *faultyDriver) Apply(ctx context.Context, batch driver.Batch) (driver.Outcome, error) {
@@ -51,7 +55,25 @@ func (d *faultyDriver) Apply(ctx context.Context, batch driver.Batch) (driver.Ou
 			}
 		}
 	}
-	return d.Driver.Apply(ctx, batch)
+	outcome, err := d.Driver.Apply(ctx, batch)
+	if len(batch.Groups) > 0 && d.unanswered.Swap(false) {
+		return driver.Outcome{}, storage.ErrOutcomeUnknown
+	}
+	for i := range outcome.Grants {
+		setBack(&outcome.Grants[i], time.Duration(d.behind.Load()))
+	}
+	return outcome, err
+}
+
+func setBack(grant *driver.Grant, by time.Duration) {
+	grant.Now = grant.Now.Add(-by)
+	for _, items := range grant.Items {
+		for i := range items {
+			if !items[i].Expires.IsZero() {
+				items[i].Expires = items[i].Expires.Add(-by)
+			}
+		}
+	}
 }
 
 // Heads takes time, or the store would pause for none after a poll. Go's race

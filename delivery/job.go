@@ -139,7 +139,8 @@ func (b *Broker) backlogs(o *outgoing) []*queue {
 
 // arrive hands on a message that is accepted and, if it is persistent, stored.
 func (b *Broker) arrive(o *outgoing) {
-	if b.storeUse.add(o.size * int64(o.receipt.Queues)); o.receipt.Duplicate || o.Delay > 0 {
+	b.storeUse.add(o.size * int64(o.receipt.Queues))
+	if doubted := b.doubts.end(o.ID); o.receipt.Duplicate && !doubted || o.Delay > 0 {
 		return
 	}
 	for _, q := range b.backlogs(o) {

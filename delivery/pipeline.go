@@ -3,6 +3,7 @@ package delivery
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -221,6 +222,11 @@ func (p *pipeline) finish(j *job, err error) {
 	if err != nil && (j.atomic || len(j.sends) > 0 || p.halted != nil) {
 		if p.options.HaltOnFailure && p.halted == nil {
 			p.halted = fmt.Errorf("an earlier send or commit failed: %v", err) //nolint:errorlint // the later ones certainly did not happen
+		}
+		for _, o := range j.sends {
+			if o.persistent && o.to.IsTopic() && errors.Is(err, storage.ErrOutcomeUnknown) {
+				b.doubts.add(o.ID)
+			}
 		}
 		j.undone = true
 		b.roomChanged()

@@ -1,9 +1,6 @@
 package delivery
 
-import (
-	"context"
-	"time"
-)
+import "context"
 
 // startScheduler publishes each delayed topic message when it comes due, to
 // whoever subscribes by then. Until then it waits in a queue of the store.
@@ -45,9 +42,7 @@ func publishNext(ctx context.Context, consumer *Consumer) error {
 	}
 	m := r.Message
 	m.ID = "" // its own is in use until the commit
-	if !r.Expires.IsZero() {
-		m.TTL = max(time.Until(r.Expires), 1)
-	}
+	m.TTL = r.stored.RemainingTTL()
 	tx := consumer.session.Begin()
 	defer tx.Abort()
 	// A session that has closed has released the message too, so then Reject fails.

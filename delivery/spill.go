@@ -3,6 +3,7 @@ package delivery
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"time"
@@ -38,11 +39,15 @@ type spill struct {
 
 func (s *spill) active() bool { return s.written || len(s.unwritten) > 0 }
 
-// emptyTemp removes what an earlier run left.
+// emptyTemp removes what an earlier run left. It does not wrap a failure, which
+// would pass for an outage of the main store and be waited out under the broker lock.
 func emptyTemp(ctx context.Context, temp *storage.Store) error {
 	queues, err := temp.Queues(ctx)
 	for i := 0; err == nil && i < len(queues); i++ {
 		_, err = temp.Purge(ctx, queues[i].Name)
+	}
+	if err != nil && ctx.Err() == nil {
+		return errors.New(err.Error())
 	}
 	return err
 }
@@ -212,7 +217,10 @@ func (c *content) spilled() storage.Message {
 }
 
 func unspilled(d *storage.Delivery) *content {
-	c := &content{Message: d.Message, expires: d.Expires}
+	c := &content{Message: d.Message}
+	if ttl := d.RemainingTTL(); ttl > 0 {
+		c.expires = time.Now().Add(ttl)
+	}
 	if own := len(d.Tags) - 2; own >= 0 {
 		c.ID, c.persistent, c.Tags = d.Tags[own], d.Tags[own+1] == "true", append([]string(nil), d.Tags[:own]...)
 	}

@@ -124,6 +124,35 @@ func TestADelayedTopicMessageReachesThoseSubscribedWhenItIsDue(t *testing.T) {
 	})
 }
 
+func TestADelayedTopicMessageKeepsItsTTLWhateverTheDatabasesClockSays(t *testing.T) {
+	for _, behind := range []time.Duration{time.Hour, -time.Hour} {
+		simulate(t, func(t *testing.T, r *rig) {
+			r.driver.behind.Store(int64(behind))
+			require.NoError(t, r.Store().Subscribe(r.ctx, "archive", "prices"))
+			r.sendLike(delivery.Message{Delay: time.Second, TTL: time.Minute}, prices, "a")
+			pass(58 * time.Second)
+			require.Len(t, r.stored("archive"), 1)
+			pass(3 * time.Second)
+			require.Empty(t, r.stored("archive"))
+		})
+	}
+}
+
+func TestALiveSubscriberGetsOnceAMessageThatIsResentAfterAnUnknownOutcome(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		require.NoError(t, r.Store().Subscribe(r.ctx, "archive", "prices"))
+		live := r.reader(prices, plain)
+		r.driver.unanswered.Store(true)
+		id, err := r.producer.Send(r.ctx, prices, delivery.Message{})
+		require.ErrorIs(t, err, storage.ErrOutcomeUnknown)
+		require.Empty(t, r.drain(live))
+
+		r.send(prices, id, id)
+		require.Equal(t, []string{id}, ids(r.drain(live)))
+		require.Equal(t, []string{id}, r.stored("archive"))
+	})
+}
+
 func TestADelayedQueueMessageKeepsItsID(t *testing.T) {
 	eitherWay(t, func(t *testing.T, r *rig, kind delivery.Message) {
 		kind.Delay = time.Minute
