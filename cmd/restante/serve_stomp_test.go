@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -120,6 +121,31 @@ func TestServeSpillsUpToItsTempLimitAndARestartEmptiesThat(t *testing.T) {
 	for n := range accepted {
 		require.Regexp(t, fmt.Sprintf(" %d$", n), c.next())
 	}
+}
+
+func TestAStandbyTriesItsTemporaryFolderBeforeItWaits(t *testing.T) {
+	t.Parallel()
+	s := newScratch(t)
+	active, _ := s.serveSTOMP()
+	s.write("file", "")
+	require.NoError(t, os.Mkdir(s.path("foreign"), 0o700))
+	s.write("foreign/temp-1", "")
+	for _, flags := range []string{"--stomp=0 --temp-dir=file", "--zeromq=0 --temp-dir=file", "--stomp=0 --temp-dir=foreign"} {
+		standby := s.serve(strings.Fields(flags)...)
+		standby.awaitLog("\n")
+		require.Contains(t, standby.log(), "give --temp-dir", flags)
+		require.EqualError(t, standby.cmd.Wait(), "exit status 1")
+	}
+	for _, flags := range []string{"--temp-dir=file", "--stomp=0 --temp-dir=file --temp-limit=0"} {
+		standby := s.serve(strings.Fields(flags)...)
+		standby.awaitLog("Standing by")
+		require.Zero(t, standby.stop(syscall.SIGTERM))
+	}
+
+	sharing := s.serve("--stomp=0", "--temp-dir=temp")
+	sharing.awaitLog("Standing by")
+	require.Zero(t, active.stop(syscall.SIGTERM))
+	s.connectSTOMP(sharing.active(2).url)
 }
 
 func TestServeCanRequireAConsumer(t *testing.T) {

@@ -23,6 +23,8 @@ type Protocol struct {
 	Open bool
 	// lockless says that it is served with or without the broker lock.
 	lockless bool
+	// spills says that it uses the temporary store.
+	spills bool
 	// start serves the listener until stop is called, which returns once nothing
 	// uses the store any more. ctx ends before that call.
 	start func(ctx context.Context, t *tenure, listener net.Listener) (stop func(), err error)
@@ -61,6 +63,10 @@ func (b *Broker) endpoints(lockless bool) []Endpoint {
 // nil once ctx has ended and the clients are gone. Closing the store then
 // releases the lock. With only lockless protocols it never asks for the lock.
 func (b *Broker) Run(ctx context.Context) error {
+	// An interrupt is no fault of the folder's.
+	if err := b.checkTemp(context.WithoutCancel(ctx)); err != nil {
+		return err
+	}
 	ctx, end := context.WithCancel(ctx)
 	always := &tenure{Broker: b}
 	defer always.close()

@@ -8,7 +8,7 @@ import (
 )
 
 // STOMP is versions 1.1 and 1.2.
-func STOMP() Protocol { return Protocol{Name: "stomp", start: startSTOMP} }
+func STOMP() Protocol { return Protocol{Name: "stomp", spills: true, start: startSTOMP} }
 
 func startSTOMP(ctx context.Context, t *tenure, listener net.Listener) (func(), error) {
 	broker, err := t.deliveryBroker(ctx)

@@ -6,14 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
-	"strconv"
 	"sync"
 
 	"github.com/restante-mq/restante/delivery"
 	"github.com/restante-mq/restante/storage"
-	"github.com/restante-mq/restante/storage/file"
 )
 
 // Delivery configures what STOMP and ZeroMQ share.
@@ -73,41 +69,14 @@ func (t *tenure) deliveryBroker(ctx context.Context) (_ *delivery.Broker, err er
 	if t.shared != nil {
 		return t.shared, nil
 	}
-	if t.Delivery.Limits.Temp > 0 {
-		if t.temp, err = t.openTemp(ctx); err != nil {
-			// Not wrapped: this host's full disk is no outage to wait out while a standby could serve.
-			return nil, errors.New("opening the temporary store (give --temp-dir, or --temp-limit 0 for none): " + err.Error())
-		}
+	if t.temp, err = t.openTemp(ctx); err != nil {
+		return nil, err
 	}
 	t.shared, err = delivery.Open(ctx, t.Store, delivery.Options{
 		Limits: t.Delivery.Limits, Recovery: t.Delivery.Recovery, Temp: t.temp, Logger: t.clientLog(),
 		Lease: t.LockLease * 3 / 4, // so a successor finds every message ready
 	})
 	return t.shared, err
-}
-
-// openTemp takes the first numbered folder that no other process has, so what a
-// killed one left is found and emptied.
-func (t *tenure) openTemp(ctx context.Context) (*storage.Store, error) {
-	folder := t.Delivery.TempFolder
-	if folder == "" {
-		cache, err := os.UserCacheDir()
-		if err != nil {
-			return nil, err
-		}
-		folder = filepath.Join(cache, "restante")
-	}
-	if err := os.MkdirAll(folder, 0o700); err != nil {
-		return nil, err
-	}
-	options := storage.Options{Identity: storage.Identity{Name: "temp"}, MaxBody: storage.MaxBody, Logger: t.Log}
-	for n := 1; ; n++ {
-		path := filepath.Join(folder, "temp-"+strconv.Itoa(n))
-		store, err := storage.Open(ctx, file.Open, "dir:"+path+"?sync=1m", options)
-		if !errors.Is(err, storage.ErrInUse) {
-			return store, err
-		}
-	}
 }
 
 func (t *tenure) clientLog() *slog.Logger { return slog.New(newQuietHandler(t.Log.Handler())) }

@@ -8,7 +8,7 @@ import (
 )
 
 // ZeroMQ is Zongsoft's QueueServer protocol. Its endpoint is the one for discovery.
-func ZeroMQ() Protocol { return Protocol{Name: "zeromq", Open: true, start: startZeroMQ} }
+func ZeroMQ() Protocol { return Protocol{Name: "zeromq", Open: true, spills: true, start: startZeroMQ} }
 
 func startZeroMQ(ctx context.Context, t *tenure, discovery net.Listener) (func(), error) {
 	broker, err := t.deliveryBroker(ctx)
