@@ -110,7 +110,7 @@ func locate(dsn string) (uri, path string, err error) {
 	case regexp.MustCompile(`(?i)://|@(tcp6?|unix)\(|^[^/\\]{2,}:[^/\\]*@/|\b(password|pwd|host|server|dbname|data source)\s*=`).MatchString(dsn):
 		return "", "", fmt.Errorf("%w: the DSN is a URL or a connection string, not the path of a file", driver.ErrInvalid)
 	case strings.Contains(dsn, "?"):
-		return "", "", fmt.Errorf("%w: a path takes no parameters; write a URI, as in file:messages.db?_pragma=…", driver.ErrInvalid)
+		return "", "", fmt.Errorf("%w: a path takes no parameters; write a URI, as in sqlite:file:messages.db?_pragma=…", driver.ErrInvalid)
 	}
 	// An absolute path keeps later connections on the same file after a change of directory.
 	if path, err = filepath.Abs(dsn); err != nil {

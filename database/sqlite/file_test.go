@@ -32,6 +32,7 @@ func TestEachFormOfDSNFindsTheFileAndStatusNeverCreatesIt(t *testing.T) {
 		func(string) string { return "file:my%20store.db?_pragma=cache_size(100)" },
 		func(folder string) string { return "sqlite://" + folder + "/my store.db" },
 		func(folder string) string { return "sqlite:file:" + folder + "/my%20store.db" },
+		func(string) string { return "sqlite:file:my%20store.db?_pragma=cache_size(100)" },
 	} {
 		folder := t.TempDir()
 		t.Chdir(folder)
@@ -59,7 +60,7 @@ func TestADSNThatNamesNoUsableFileIsExplained(t *testing.T) {
 		":memory:":                     "Memory factory",
 		"file::memory:":                "journal_mode(WAL)",
 		"file:100%.db":                 "percent-encode",
-		"store.db?mode=ro":             "file:messages.db?",
+		"store.db?mode=ro":             "as in sqlite:file:messages.db?",
 		"postgres://me:hunter2@db/app": "a URL or a connection string",
 		"missing/store.db":             "the folder of",
 	} {
