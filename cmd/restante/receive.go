@@ -45,7 +45,8 @@ never reads it: so use --max, not head.
 --exec runs a shell command for each message, with the body on standard input and
 RESTANTE_MESSAGE_ID, RESTANTE_MESSAGE_QUEUE, RESTANTE_MESSAGE_TOPIC,
 RESTANTE_MESSAGE_ATTEMPT and RESTANTE_HEADER_<NAME> in the environment. Exit 0
-acknowledges. Otherwise the message is retried as the queue's policy says.`,
+acknowledges. Otherwise the message is retried as the queue's policy says: by a
+later run, or by this one with --follow or a --wait longer than the back-off.`,
 		Example: `  restante receive orders > orders.txt
   restante receive images --max 1 --raw > photo.jpg
   restante receive orders --json --wait 5s

@@ -19,8 +19,9 @@ import (
 // commitGrace is how long a commit may go on after an interrupt, so that its outcome is known.
 const commitGrace = 5 * time.Second
 
-const bodyHelp = `The body is BODY, or else all of standard input. With --lines each line is a
-message, stored in order and in batches. Each ID is printed once it is durable.
+const bodyHelp = `The body is BODY, or else all of standard input. BODY is the text itself, never a
+file's name: for a file, write < FILE. With --lines each line is a message, stored
+in order and in batches. Each ID is printed once it is durable.
 
 Bodies are exact bytes. Only "\n" ends a line: a carriage return and a byte order
 mark stay in the body, and an empty line is an empty message. So receive gives

@@ -73,8 +73,11 @@ no address, MQTT, STOMP and the dashboard are served on loopback, at ports 1883,
 Of the instances that share a broker name and identity, one holds the broker lock
 and listens. The others stand by until it stops.
 
-Users and TLS come from the file that --config names:
+Users and TLS come from the file that --config names, which also chooses the store:
 
+  data:
+    connectionSettings:
+      - {name: QueueServer, driver: Sqlite, value: restante.db}
   serve:
     users:
       - {name: sensor, password: "${SENSOR_PASSWORD}"}
