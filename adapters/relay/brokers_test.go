@@ -234,7 +234,7 @@ func (t trial) passwordFile() {
 	t.requireWorks(t.changeURL(func(u *url.URL) {
 		password, _ := u.User.Password()
 		u.User = url.User(u.User.Username())
-		setOption(u, "password_file", writeFile(t.T, password+"\n"))
+		setOption(u, "password_file", writeFile(t.T, "\ufeff"+password+"\r\n"))
 	}))
 }
 

@@ -1,6 +1,8 @@
 package relay_test
 
 import (
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -46,6 +48,17 @@ func TestATargetIsNamedWithoutItsCredentials(t *testing.T) {
 	} {
 		assert.Equal(t, c.want, fmt.Sprintf("%+v", c.parse.must(t, c.url)))
 	}
+}
+
+func TestPEMFilesMayBeginWithAByteOrderMark(t *testing.T) {
+	config, _ := serverTLS(t)
+	private, err := x509.MarshalPKCS8PrivateKey(config.Certificates[0].PrivateKey)
+	require.NoError(t, err)
+	marked := func(kind string, content []byte) string {
+		return writeFile(t, "\ufeff"+string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: content})))
+	}
+	certificate, key := marked("CERTIFICATE", config.Certificates[0].Certificate[0]), marked("PRIVATE KEY", private)
+	parser(mqtt.New).must(t, "mqtts://host/t?ca_file="+certificate+"&cert_file="+certificate+"&key_file="+key)
 }
 
 func TestABadURLIsExplainedWithoutItsPassword(t *testing.T) {

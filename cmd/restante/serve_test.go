@@ -145,6 +145,19 @@ serve:
 	require.NotContains(t, broker.log(), "hunter2")
 }
 
+func TestServeReadsPEMFilesThatBeginWithAByteOrderMark(t *testing.T) {
+	t.Parallel()
+	s := newScratch(t)
+	s.writeCertificate("cert.pem", "key.pem")
+	for _, name := range []string{"cert.pem", "key.pem"} {
+		text, err := os.ReadFile(s.path(name))
+		require.NoError(t, err)
+		s.write(name, "\ufeff"+string(text))
+	}
+	s.write("settings.yaml", ownSettings+"serve: {tls: {certificate: cert.pem, key: key.pem}}")
+	require.Equal(t, "mqtts", s.serve("--config=settings.yaml").active(1).url.Scheme)
+}
+
 func TestServeEndsOnlyTheConnectionThatSentABadPacket(t *testing.T) {
 	s := newServeTest(t)
 	broker := s.serve("--max-body=1KiB")
@@ -188,6 +201,16 @@ func TestServeFailsOnAPortInUseAndReleasesTheLock(t *testing.T) {
 	require.Equal(t, outcome{code: exitFailure, stderr: got.stderr}, got)
 	require.Contains(t, got.stderr, "address already in use")
 	s.serve().active(1)
+}
+
+func TestServeRunsOnTheSettingsInItsHelp(t *testing.T) {
+	t.Parallel()
+	s := newScratch(t)
+	_, example, _ := strings.Cut(s.do("serve", "--help"), ":\n\n")
+	example, _, _ = strings.Cut(example, "\n\n")
+	s.write("settings.yaml", strings.ReplaceAll(example, "${SENSOR_PASSWORD}", "hunter2"))
+	s.writeCertificate("cert.pem", "key.pem")
+	require.Equal(t, "mqtts", s.serve("--config=settings.yaml").active(1).url.Scheme)
 }
 
 // The store cannot be opened, so nothing listens even if a check lets the command through.

@@ -6,15 +6,14 @@ import (
 	"strconv"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/restante-mq/restante/internal/textfile"
 )
 
 // normalize rewrites what is harmless in a file but refused by the YAML parser,
 // and keeps every line in its place: blank rows that hold tabs, and JSON's
 // indentation and its escapes for a slash or a surrogate pair.
 func normalize(file []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file)
+	text, err := textfile.Decode(file)
 	if err != nil {
 		return nil, err
 	}

@@ -10,11 +10,11 @@ import (
 	"maps"
 	"net"
 	"net/url"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/restante-mq/restante/internal/textfile"
 	"github.com/restante-mq/restante/storage"
 )
 
@@ -138,7 +138,7 @@ func (a *Address) readPasswordFile() error {
 	if a.Password != "" {
 		return Invalid("it has both a password and a password_file")
 	}
-	content, err := os.ReadFile(file)
+	content, err := textfile.Read(file)
 	if err != nil {
 		return Invalid("password_file: %w", err)
 	}

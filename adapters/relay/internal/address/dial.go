@@ -5,8 +5,9 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"net"
-	"os"
 	"time"
+
+	"github.com/restante-mq/restante/internal/textfile"
 )
 
 // hostTimeout keeps a silent host from using up the time of those after it.
@@ -21,7 +22,7 @@ func (a *Address) readCertificates(tlsScheme string) error {
 		return Invalid("cert_file and key_file go together")
 	}
 	if authority != "" {
-		content, err := os.ReadFile(authority)
+		content, err := textfile.Read(authority)
 		if err != nil {
 			return Invalid("ca_file: %w", err)
 		}
@@ -30,7 +31,7 @@ func (a *Address) readCertificates(tlsScheme string) error {
 		}
 	}
 	if certificate != "" {
-		pair, err := tls.LoadX509KeyPair(certificate, key)
+		pair, err := textfile.KeyPair(certificate, key)
 		if err != nil {
 			return Invalid("cert_file and key_file: %w", err)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/restante-mq/restante/factory"
 	"github.com/restante-mq/restante/internal/settingsfile"
+	"github.com/restante-mq/restante/internal/textfile"
 )
 
 // Access is the serve section of a settings file: who may connect, and how. The
@@ -114,7 +115,7 @@ func parseTLS(folder string, node *settingsfile.Node) (*tls.Config, error) {
 			paths[key] = filepath.Join(folder, path)
 		}
 	}
-	certificate, err := tls.LoadX509KeyPair(paths["certificate"], paths["key"])
+	certificate, err := textfile.KeyPair(paths["certificate"], paths["key"])
 	if err != nil {
 		return nil, settingsfile.FaultAt(node, "serve.tls: %v", err)
 	}
