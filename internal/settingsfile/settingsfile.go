@@ -3,10 +3,7 @@
 package settingsfile
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -51,32 +48,16 @@ func onlyDocument(file []byte) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	var root *Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return root, nil
-		} else if err != nil {
-			return nil, hideAnchor(err)
-		}
-		for _, node := range document.Content {
-			if IsAbsent(node) {
-				continue
-			}
-			if root != nil {
-				return nil, FaultAt(node, "a second document begins; settings are one document")
-			}
-			root = node
-		}
+	switch roots, err := parse(text); {
+	case err != nil:
+		return nil, syntaxFault(text)
+	case len(roots) == 0:
+		return nil, nil
+	case len(roots) > 1:
+		return nil, FaultAt(roots[1], "a second document begins; settings are one document")
+	default:
+		return roots[0], nil
 	}
-}
-
-// hideAnchor replaces the parser's error that would quote a password beginning with *.
-func hideAnchor(err error) error {
-	if strings.Contains(err.Error(), "unknown anchor") {
-		return errors.New("a value begins with * but names no anchor; put it in quotes")
-	}
-	return err
 }
 
 // Fields returns the values of a mapping, under the spellings in known.
