@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -153,6 +154,17 @@ func TestRedisOverTLS(t *testing.T) {
 	require.ErrorContains(t, open(nil), "unknown authority")
 	require.Error(t, open(url.Values{"ssl-ca": {authority.certFile}}), "the server asks for a certificate")
 	require.NoError(t, open(url.Values{"ssl-ca": {authority.certFile}, "ssl-cert": {client.certFile}, "ssl-key": {client.keyFile}}))
+
+	asWindowsSavesIt := func(path string) []string {
+		text, err := os.ReadFile(path)
+		require.NoError(t, err)
+		path = filepath.Join(t.TempDir(), "saved.pem")
+		require.NoError(t, os.WriteFile(path, []byte("\ufeff"+strings.ReplaceAll(string(text), "\n", "\r\n")), 0o600))
+		return []string{path}
+	}
+	require.NoError(t, open(url.Values{
+		"ssl-ca": asWindowsSavesIt(authority.certFile), "ssl-cert": asWindowsSavesIt(client.certFile), "ssl-key": asWindowsSavesIt(client.keyFile),
+	}))
 }
 
 func (s tlsSite) expectMissingFileNamed(at *site, parameter string) {

@@ -4,7 +4,8 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"os"
+
+	"github.com/restante-mq/restante/internal/textfile"
 )
 
 // Certificates are the PEM files that a DSN names.
@@ -18,7 +19,7 @@ func (c Certificates) Given() bool { return c != Certificates{} }
 // Load adds them to config, which may be nil if none is named.
 func (c Certificates) Load(config *tls.Config) error {
 	if c.Authority != "" {
-		pem, err := os.ReadFile(c.Authority)
+		pem, err := textfile.Read(c.Authority)
 		if err != nil {
 			return err
 		}
@@ -29,7 +30,7 @@ func (c Certificates) Load(config *tls.Config) error {
 	if c.Certificate+c.Key == "" {
 		return nil
 	}
-	pair, err := tls.LoadX509KeyPair(c.Certificate, c.Key)
+	pair, err := textfile.KeyPair(c.Certificate, c.Key)
 	config.Certificates = []tls.Certificate{pair}
 	return err
 }
