@@ -64,6 +64,34 @@ func (f *facts) changedKeys(batches []driver.Batch) map[int64]bool {
 	return wanted
 }
 
+// readStarted finds the started holders among the deliveries to be rescheduled. It needs no lock
+// on their queues, since a holder starts and leaves only under the lock on its own delivery.
+func (f *facts) readStarted(ctx context.Context, run runner, batches []driver.Batch) error {
+	var reads []*mappings.ReadHolders
+	for i := range batches {
+		for _, change := range batches[i].Changes {
+			for _, row := range f.located[change.ID] {
+				if !change.Cancel && row.OrderKey != 0 && string(row.QueueName) == change.Queue {
+					reads = append(reads, &mappings.ReadHolders{Queue: row.Queue, OrderKeys: []int64{row.OrderKey}})
+				}
+			}
+		}
+	}
+	if len(reads) == 0 {
+		return nil
+	}
+	if err := run(ctx, each(reads, func(read *mappings.ReadHolders) mappings.Command { return read })...); err != nil {
+		return err
+	}
+	f.started = map[int64]bool{}
+	for _, read := range reads {
+		for _, holder := range read.Rows {
+			f.started[holder.Delivery] = holder.Started != 0
+		}
+	}
+	return nil
+}
+
 // writeChanges queues the changes of the accepted batches. Only the last change of a delivery counts.
 func (tx *transaction) writeChanges(batches []driver.Batch, results []driver.BatchResult, known *facts) {
 	if len(known.locked) == 0 {
@@ -83,8 +111,12 @@ func (tx *transaction) writeChanges(batches []driver.Batch, results []driver.Bat
 			tx.freeID(known, change.ID, last)
 			continue
 		}
-		tx.leave(driver.Delayed, leaseOf(row))
-		tx.add(&mappings.RescheduleDelivery{Key: key, Due: change.Due(known.Now).UnixMicro(), Attempts: deliveryOf(row).CountedAttempts()})
+		delivery := deliveryOf(row)
+		lane := delivery.RescheduledLane(known.started[key])
+		if lane == driver.Delayed {
+			tx.leave(lane, leaseOf(row))
+		}
+		tx.add(&mappings.RescheduleDelivery{Key: key, Lane: int(lane), Due: change.Due(known.Now).UnixMicro(), Attempts: delivery.CountedAttempts()})
 	}
 	tx.remove(cancelled)
 }

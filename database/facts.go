@@ -16,6 +16,8 @@ type facts struct {
 	// located has all the rows of each stored ID's deliveries, and locked those of them that are locked for a change.
 	located map[string][]mappings.WholeDelivery
 	locked  map[int64]*mappings.Delivery
+	// started has those that are to be rescheduled and are the started holders of their order keys.
+	started map[int64]bool
 	// remembered are the IDs that are known even without their messages.
 	remembered map[string]bool
 	// staleIDs are remembered IDs whose window has ended. Each must be deleted before it is remembered again.
@@ -42,7 +44,7 @@ const (
 )
 
 // read finds out what the batches depend on, and checks the fence unless that is 0. It takes one round
-// trip or none, and one more if an ID is stored, and another to lock what a change names.
+// trip or none, and one more if an ID is stored, another to lock what a change names, and a last to reschedule one with a key.
 func (f *facts) read(ctx context.Context, s scope, run runner, batches []driver.Batch, fence driver.Fence, mode lockMode) error {
 	keys, ids := f.named(batches)
 	records := s.recordLocks(batches)
@@ -84,7 +86,10 @@ func (f *facts) read(ctx context.Context, s scope, run runner, batches []driver.
 	if err := f.locate(ctx, s, run, found.Rows); err != nil || mode != lockAll {
 		return err
 	}
-	return f.lockChanged(ctx, run, batches)
+	if err := f.lockChanged(ctx, run, batches); err != nil {
+		return err
+	}
+	return f.readStarted(ctx, run, batches)
 }
 
 // named returns the keys of the deliveries that the batches settle, and the IDs to look up.

@@ -7,10 +7,11 @@ type ListLocations struct {
 	Seqs      []int64 `db:"seqs"`
 }
 
-// RescheduleDelivery puts a delivery in the delayed lane, with no token.
+// RescheduleDelivery puts a delivery in the delayed or the in-flight lane, with no token.
 type RescheduleDelivery struct {
 	Exec
 	Key      int64 `db:"key"`
+	Lane     int   `db:"lane"`
 	Due      int64 `db:"due"`
 	Attempts int   `db:"attempts"`
 }

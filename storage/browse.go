@@ -68,7 +68,7 @@ const (
 	FirstBlocked Position = "blocked"
 	// FirstHandedOut begins those that are leased or in their back-off, by due time.
 	FirstHandedOut Position = "out"
-	// FirstDelayed begins those that were sent with a delay or rescheduled, by due time.
+	// FirstDelayed begins those that were sent with a delay, or rescheduled before their turn, by due time.
 	FirstDelayed Position = "delayed"
 	// FirstDead begins the dead letters, in the order in which they were sent.
 	FirstDead Position = "dead"

@@ -18,7 +18,8 @@ func (s *Store) Cancel(ctx context.Context, queue, id string) error {
 }
 
 // Reschedule makes a message of one queue due after a delay, which may be zero. Its attempts
-// and its expiry stay, and until it is due it holds up neither its key nor a strict queue.
+// and its expiry stay. If it holds its key, or a strict queue waits for its retry, that
+// goes on as after [Delivery.Snooze]. Any other is overtaken until it is due.
 // It fails as [Store.Cancel] does, and with [ErrInvalid] if the message would expire first.
 func (s *Store) Reschedule(ctx context.Context, queue, id string, delay time.Duration) error {
 	return s.reschedule(ctx, queue, id, delay, time.Time{})

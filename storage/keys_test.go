@@ -51,8 +51,7 @@ func TestWhatFreesAKeyWakesItsReceiversWithoutAPoll(t *testing.T) {
 			b.Ack(d)
 			return fixture.ErrorOf(r.Apply(r.ctx, &b))
 		}},
-		"cancel":     {before: nacked, free: func(r *rig, d *storage.Delivery) error { return r.Cancel(r.ctx, queue, d.ID) }},
-		"reschedule": {before: nacked, free: func(r *rig, d *storage.Delivery) error { return r.Reschedule(r.ctx, queue, d.ID, time.Hour) }},
+		"cancel": {before: nacked, free: func(r *rig, d *storage.Delivery) error { return r.Cancel(r.ctx, queue, d.ID) }},
 		"purge of the dead letter": {
 			policy: storage.Policy{HoldOnDead: true}, before: rejected,
 			free: func(r *rig, d *storage.Delivery) error { return fixture.ErrorOf(r.PurgeDead(r.ctx, queue, d.ID)) },

@@ -98,8 +98,8 @@ type Change struct {
 	Queue, ID string
 	// Cancel removes the delivery.
 	Cancel bool
-	// Schedule is used otherwise. The delivery goes to the delayed lane even if it is due
-	// now, with no token, and with [Delivery.CountedAttempts] as its attempts.
+	// Schedule is used otherwise. The delivery goes to [Delivery.RescheduledLane] even if it
+	// is due now, with no token, and with [Delivery.CountedAttempts] as its attempts.
 	Schedule
 }
 

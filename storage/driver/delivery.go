@@ -9,7 +9,7 @@ type Lane int
 const (
 	// Ready deliveries are ordered by falling priority, then by sequence.
 	Ready Lane = 0
-	// Delayed deliveries were sent with a delay, or rescheduled. They are ordered by due time.
+	// Delayed deliveries were sent with a delay, or rescheduled before their turn. They are ordered by due time.
 	Delayed Lane = 1
 	// InFlight deliveries are leased or, without a token, wait to be retried. They
 	// are ordered by due time.
@@ -69,6 +69,15 @@ func (d Delivery) CountedAttempts() int {
 		return d.Attempts - 1
 	}
 	return d.Attempts
+}
+
+// RescheduledLane is where a [Change] puts the delivery, given whether it is its key's started
+// [Holder]. One that has its key or a strict queue's turn keeps that, as through a [Snooze].
+func (d Delivery) RescheduledLane(holdsKey bool) Lane {
+	if holdsKey || d.Lane == InFlight {
+		return InFlight
+	}
+	return Delayed
 }
 
 // Content is what a message says. The envelope holds its topic, headers and other

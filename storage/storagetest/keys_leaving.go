@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/restante-mq/restante/storage"
+	"github.com/restante-mq/restante/storage/driver"
 )
 
 // The tests here have a key's holder leave, in each way that it can.
@@ -163,28 +164,50 @@ func (f keys) GoOnWhenTheirHolderIsCancelled() {
 	f.expectVacant()
 }
 
-func (f keys) GoOnWhenTheirHolderIsRescheduled() {
-	f.must.NoError(f.holding(ofKey("a", 5)...).NackAfter(f.ctx, never, ""))
+func (f keys) GoOnWhenAMessageIsRescheduledBeforeItStarts() {
+	holder := f.holding(ofKey("a", 5)...)
 	f.reschedule("a2", never) // which only waits
 	f.expectOut()
-	f.reschedule("a0", never) // in its back-off
+	f.must.NoError(holder.Ack(f.ctx))
 	f.reschedule("a1", never) // whose turn had come
-	holder := f.expectOut("a3")[0]
+	holder = f.expectOut("a3")[0]
 
-	for _, id := range []string{"a2", "a1", "a0"} {
-		f.reschedule(id, 0)
-	}
+	f.reschedule("a2", 0)
+	f.reschedule("a1", 0)
 	f.expectOut()
-	f.must.NoError(holder.NackAfter(f.ctx, never, ""))
-	f.reschedule("a3", 0)
-	f.expectDrained(queue, ofKey("a", 5)...)
+	f.must.NoError(holder.Ack(f.ctx))
+	f.expectDrained(queue, "a1", "a2", "a4")
 	f.expectVacant()
 }
 
-func (f keys) LetAHolderThatIsRunNowGoFirst() {
-	f.must.NoError(f.holding("a1", "a2", "a3").NackAfter(f.ctx, never, ""))
+func (f keys) StayWithAHolderThatIsRescheduled() {
+	holder := f.holding("a1", "a2")
+	f.sendOne(queue, withPriority(9, keyed("a-urgent")))
+	for _, putBack := range []func() error{
+		func() error { return holder.NackAfter(f.ctx, never, "") },
+		func() error { return holder.Release(f.ctx) },
+		func() error { return holder.Extend(f.ctx, instant) },
+	} {
+		f.must.NoError(putBack())
+		f.tick()
+		f.reschedule("a1", never)
+		f.must.Equal(storage.Delayed, f.find("a1").State)
+		f.expectOut()
+		f.expectHeld(map[string]int{"a1": 2})
+		f.reschedule("a1", 0)
+		holder = f.expectOut("a1")[0]
+	}
+	f.must.NoError(holder.Ack(f.ctx))
+	f.expectDrained(queue, "a-urgent", "a2")
+	f.expectVacant()
+}
+
+func (f keys) LetAHolderThatIsRunNowGoFirstBehindManyThatAreDue() {
+	f.must.NoError(f.holding("a1", "a2").NackAfter(f.ctx, never, ""))
+	f.sendAll(queue, slices.Repeat([]storage.Message{withPriority(1, storage.Message{Delay: instant})}, driver.DueLimit)...)
+	f.tick()
 	f.reschedule("a1", 0)
-	f.expectDrained(queue, "a1", "a2", "a3")
+	f.must.Equal("a1", f.take(queue).ID)
 }
 
 func (f keys) KeepTheirHoldersWhenAdopted() {

@@ -30,9 +30,9 @@ type modelDelivery struct {
 	store int
 	// hidden is true during a delay, back-off or lease that never ends.
 	hidden bool
-	// inFlight is true from a receive until it is released or dead-lettered.
+	// inFlight is true from a receive, or the reschedule of a key's holder, until it is released or dead-lettered.
 	inFlight bool
-	// holdsKey is true from its first lease until it is rescheduled, or dies and is not held.
+	// holdsKey is true from its first lease until it dies and is not held.
 	holdsKey bool
 	// expires says that it has a TTL, and expired that this is over.
 	expires, expired, dead bool
@@ -109,8 +109,11 @@ func (q *modelQueue) next(count int) []*modelDelivery {
 	}
 	ready := q.inTurn()
 	if q.policy.Strict {
-		if head := q.where(func(e *modelDelivery) bool { return e.inFlight }); len(head) > 0 {
-			return slices.DeleteFunc(head, func(e *modelDelivery) bool { return e.hidden })
+		if heads := q.where(func(e *modelDelivery) bool { return e.inFlight }); len(heads) > 0 {
+			if slices.ContainsFunc(heads, func(e *modelDelivery) bool { return e.hidden }) {
+				return nil
+			}
+			ready = slices.DeleteFunc(ready, func(e *modelDelivery) bool { return !e.inFlight })
 		}
 		count = 1
 	}

@@ -39,7 +39,7 @@ func (g *modelRun) changeBoth(side *fixture, q *modelQueue, s step) {
 	}
 	g.must.ErrorIs(side.store.Reschedule(g.ctx, q.name, e.id, s.Span), refusal)
 	if refusal == nil {
-		e.holder, e.hidden, e.inFlight, e.holdsKey = nil, s.Span == never, false, false
+		e.holder, e.hidden, e.inFlight = nil, s.Span == never, e.inFlight || e.holdsKey
 		g.tickIfAny(s.Span)
 	}
 }

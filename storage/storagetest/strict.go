@@ -45,6 +45,17 @@ func (f strictOrder) KeepsTheHeadsTurnUntilItDies() {
 	f.expectCounts(counts{Dead: 1})
 }
 
+func (f strictOrder) KeepsTheHeadsTurnThroughAReschedule() {
+	f.setPolicy(storage.Policy{Strict: true, Backoff: never})
+	head := f.sendOne(queue, text("head")).ID
+	f.must.NoError(f.take(queue).Nack(f.ctx, ""))
+	f.sendOne(queue, urgent("urgent"))
+	f.reschedule(head, 2*never)
+	f.must.Empty(f.receive(queue))
+	f.reschedule(head, 0)
+	f.expectDrained(queue, "head", "urgent")
+}
+
 func (f strictOrder) PassesOverExpiredAndDelayedMessages() {
 	f.setPolicy(storage.Policy{Strict: true})
 	f.sendAll(queue, storage.Message{TTL: instant}, storage.Message{TTL: instant}, storage.Message{Delay: never}, text("a"))

@@ -129,6 +129,7 @@ func (t *tx) cancelOrReschedule(old deliveryRow, change driver.Change) {
 		return
 	}
 	next := old
-	next.Lane, next.Due, next.Token, next.Attempts = driver.Delayed, change.Due(t.now), 0, old.CountedAttempts()
+	next.Lane, next.Due = old.RescheduledLane(t.holdsKey(old)), change.Due(t.now)
+	next.Token, next.Attempts = 0, old.CountedAttempts()
 	t.replaceDelivery(old, next)
 }

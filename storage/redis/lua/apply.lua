@@ -63,7 +63,8 @@ local actions = {
   snooze = function(d, wait) d.lane, d.due, d.token, d.attempts = IN_FLIGHT, now + wait, NO_TOKEN, d.attempts - 1 end,
   reschedule = function(d, numbers)
     local delay, at, attempts = struct.unpack('>I8I8I8', numbers)
-    d.lane, d.due, d.token, d.attempts = DELAYED, dueOf(delay, at), NO_TOKEN, attempts
+    local keepsTurn = d.lane == IN_FLIGHT or d.orderKey and holderOf(d) == d.key .. STARTED -- see Delivery.RescheduledLane
+    d.lane, d.due, d.token, d.attempts = keepsTurn and IN_FLIGHT or DELAYED, dueOf(delay, at), NO_TOKEN, attempts
   end,
   deadLetter = deadLetter,
   extend = function(d, lease) d.lane, d.due = IN_FLIGHT, now + lease end,

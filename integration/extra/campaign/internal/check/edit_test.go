@@ -36,6 +36,13 @@ func TestKeys(t *testing.T) {
 			s.settle(history.Release, s.take(1, "a"))
 			s.finish(1, "b", "a")
 		}},
+		{"a key goes on during a reschedule", breaks(check.Strictness), func(s *story, doctored bool) {
+			s.sendWithKeys("one", either(doctored, "two", "one"))
+			s.settle(history.Nack, s.take(1, "a"))
+			s.edit(history.Reschedule, "a")
+			s.finish(1, "b")
+			s.finish(2, "a")
+		}},
 	})
 }
 
