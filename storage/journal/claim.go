@@ -21,8 +21,8 @@ type splitClaim struct {
 	at int
 	// served is true if the journal served it alone.
 	served bool
-	// unsure is true if it would have, but for mayHold.
-	unsure bool
+	// mayBeHeld is true if it would have, but the database may hold up its keys or its strict queue.
+	mayBeHeld bool
 	// mustMove is true if everything must move before it is served, because of its order keys.
 	mustMove bool
 	// err fails it alone.
@@ -51,8 +51,8 @@ func (d *journalDriver) applyAndClaim(ctx context.Context, commit driver.Commit)
 		commit.Claims[i].Planner = func(view driver.View) driver.Plan {
 			s.journal, s.mustMove = view, len(orderKeys(view)) > 0
 			alone := !inDatabase || current && !view.Policy.Strict && due.After(time.Now())
-			s.unsure = alone && mayHold && (s.mustMove || view.Policy.Strict && view.Policy.HoldOnDead)
-			s.served = alone && !s.unsure
+			s.mayBeHeld = alone && mayHold && (s.mustMove || view.Policy.Strict && view.Policy.HoldOnDead)
+			s.served = alone && !s.mayBeHeld
 			if s.served {
 				return s.Plan(view)
 			}
@@ -82,11 +82,11 @@ func (d *journalDriver) serveSplits(ctx context.Context, fence driver.Fence, spl
 	if !current || d.frozen != nil {
 		return nil, cmp.Or(d.outage, ctx.Err(), driver.ErrUnavailable)
 	}
-	cleared, err := d.clearDoubts(ctx, splits)
+	removed, err := d.refreshMayHold(ctx, splits)
 	if err != nil {
 		return nil, err
 	}
-	if cleared {
+	if removed {
 		again := driver.Commit{Fence: fence}
 		for _, s := range splits {
 			again.Claims = append(again.Claims, s.Claim)

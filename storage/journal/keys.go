@@ -29,12 +29,12 @@ func (d *journalDriver) journalHolds(ctx context.Context, queue string, database
 	return d.journal.HoldsAny(ctx, queue, keys)
 }
 
-// clearDoubts takes out of mayHold the unsure claims' queues that the database does not hold up
-// after all, and reports whether there were any.
-func (d *journalDriver) clearDoubts(ctx context.Context, splits []*splitClaim) (cleared bool, _ error) {
+// refreshMayHold asks the database about the claims that only mayHold has sent to it. It removes
+// from mayHold the queues that are not held up there, and reports whether there were any.
+func (d *journalDriver) refreshMayHold(ctx context.Context, splits []*splitClaim) (removed bool, _ error) {
 	for _, s := range splits {
 		active := func(head driver.Head) bool { return head.Queue == s.Queue && head.Lane != driver.Delayed }
-		if !s.unsure || slices.ContainsFunc(d.headCache.heads, active) {
+		if !s.mayBeHeld || slices.ContainsFunc(d.headCache.heads, active) {
 			continue
 		}
 		if err := d.prepare(ctx); err != nil {
@@ -53,10 +53,10 @@ func (d *journalDriver) clearDoubts(ctx context.Context, splits []*splitClaim) (
 		}
 		if !held {
 			delete(d.mayHold, s.Queue)
-			cleared = true
+			removed = true
 		}
 	}
-	return cleared, nil
+	return removed, nil
 }
 
 // holdsUp reports whether a tier has a key of the queue that is held up, or too many holders to tell at once.
