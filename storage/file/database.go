@@ -16,6 +16,7 @@ type database struct {
 	*pebble.DB
 	disk    *disk
 	extents ordered.Extents
+	recent  ordered.Recent
 	// users counts the open views and the running compaction, which close waits for.
 	users   sync.WaitGroup
 	garbage garbage

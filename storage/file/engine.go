@@ -17,6 +17,12 @@ import (
 // confirmDelay lets commits share a write of the CONFIRMED file. One for each would slow them by a tenth.
 const confirmDelay = 50 * time.Millisecond
 
+// These suit a commit of some hundreds of small messages. A larger one allocates what more it needs.
+const (
+	valuesSize  = 1 << 20
+	changesSize = 4096
+)
+
 // engine is an [ordered.Engine] on a folder. After a failed write it opens the
 // folder again, which recovers it as after a crash.
 type engine struct {
@@ -31,6 +37,9 @@ type engine struct {
 	confirmTimer *time.Timer
 	// flushedAt is the number of commits at the last flush made to free space.
 	flushedAt int64
+	// values and changes are the room that each update reuses for what it reads and writes.
+	values  []byte
+	changes []change
 }
 
 func openEngine(f folder) (*engine, error) {
@@ -38,7 +47,7 @@ func openEngine(f folder) (*engine, error) {
 	if err != nil {
 		return nil, markShortage(err)
 	}
-	e := &engine{folder: f, lock: lock}
+	e := &engine{folder: f, lock: lock, values: make([]byte, 0, valuesSize), changes: make([]change, 0, changesSize)}
 	if _, err := e.current(); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
@@ -94,13 +103,14 @@ func (e *engine) Update(ctx context.Context, write func(ordered.Writer) error) e
 	if err != nil {
 		return err
 	}
-	w := &writer{reader: reader{from: db.DB}, folder: &e.folder}
-	err = write(db.extents.Wrap(w))
+	w := &writer{reader: reader{from: db.DB, values: e.values}, folder: &e.folder, log: e.changes}
+	defer func() { clear(e.changes[:min(len(w.log), changesSize)]) }() // so as to keep no caller's body
+	err = write(db.recent.Wrap(db.extents.Wrap(w)))
 	if w.changes.Len() == 0 {
 		return e.checkAndExplain(db, err)
 	}
 	if err := e.explain(db.disk, err); err != nil {
-		db.extents = ordered.Extents{}
+		db.extents, db.recent = ordered.Extents{}, ordered.Recent{}
 		return err
 	}
 	if err := e.checkAndExplain(db, db.commit(w, e.sync == 0)); err != nil {

@@ -4,7 +4,7 @@
 // # How it works
 //
 // The driver is that of package ordered, and this package is its engine. Each
-// commit is one synced Pebble batch. Four things make up for how Pebble behaves:
+// commit is one synced Pebble batch. Six things make up for how Pebble behaves:
 //
 //   - It panics, exits or retries for ever when a write fails. So disk.go hides the failure and lets
 //     no further write through, as in a crash. The engine reports it, and opens the folder again.
@@ -14,6 +14,8 @@
 //     before the disk is full, to leave room for acknowledgements.
 //   - A queue's head lies behind all the keys deleted since the last compaction, which
 //     [ordered.Extents] lets a scan skip.
+//   - A read of one key searches every level, so [ordered.Recent] keeps the rows last written.
+//   - Its compactions would rewrite a backlog that nobody touches, so its files end at each [ordered.TableEnd].
 package file
 
 import (

@@ -16,6 +16,7 @@ import (
 
 	"github.com/restante-mq/restante/internal/inplace"
 	"github.com/restante-mq/restante/storage/driver"
+	"github.com/restante-mq/restante/storage/internal/ordered"
 )
 
 const lockName = "LOCK"
@@ -58,6 +59,9 @@ func (f folder) options(disk *disk, lock *pebble.Lock, readOnly bool) *pebble.Op
 		L0StopWritesThreshold: math.MaxInt32,
 		// The read that met the damage reports it. By default the process would exit.
 		EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}},
+	}
+	options.Experimental.SpanPolicyFunc = func(first []byte) (pebble.SpanPolicy, []byte, error) {
+		return pebble.SpanPolicy{}, []byte(ordered.TableEnd(string(first))), nil
 	}
 	options.Levels[0].BlockSize = 32 << 10
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)

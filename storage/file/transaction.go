@@ -1,7 +1,6 @@
 package file
 
 import (
-	"bytes"
 	"errors"
 	"slices"
 
@@ -19,6 +18,18 @@ type reader struct {
 	from pebble.Reader
 	// scratch holds the key of the call in progress.
 	scratch []byte
+	// values holds what Get has returned, for as long as it has room.
+	values []byte
+}
+
+// hold returns a copy of a value in two parts, which lasts until the transaction ends.
+func (r *reader) hold(head, tail []byte) []byte {
+	start := len(r.values)
+	if start+len(head)+len(tail) > cap(r.values) {
+		return slices.Concat(head, tail)
+	}
+	r.values = append(append(r.values, head...), tail...)
+	return slices.Clip(r.values[start:])
 }
 
 func (r *reader) key(key string) []byte {
@@ -34,7 +45,7 @@ func (r *reader) Get(key string) ([]byte, bool, error) {
 	if err != nil {
 		return nil, false, err
 	}
-	return bytes.Clone(value), true, closer.Close()
+	return r.hold(value, nil), true, closer.Close()
 }
 
 func (r *reader) Scan(keys ordered.Range, visit func(string, []byte) bool) error {
@@ -59,8 +70,10 @@ func (r *reader) Scan(keys ordered.Range, visit func(string, []byte) bool) error
 // sorted keys faster, and this tree is quicker to read than one of Pebble's indexed batches.
 type writer struct {
 	reader
-	folder  *folder
-	changes btree.Map[string, change]
+	folder *folder
+	// changes has the place in log of each key's last change. Small entries keep the tree quick to insert into.
+	changes btree.Map[string, int]
+	log     []change
 	freed   int64
 	// size is enough for a batch of the changes.
 	size int
@@ -73,15 +86,16 @@ type change struct {
 	deleted    bool
 }
 
-func (c change) value() []byte {
+func (w *writer) value(c change) []byte {
 	if len(c.tail) == 0 {
 		return c.head
 	}
-	return slices.Concat(c.head, c.tail)
+	return w.hold(c.head, c.tail)
 }
 
 func (w *writer) add(c change) error {
-	w.changes.Set(c.key, c)
+	w.changes.Set(c.key, len(w.log))
+	w.log = append(w.log, c)
 	w.size += recordOverhead + len(c.key) + len(c.head) + len(c.tail)
 	return nil
 }
@@ -95,18 +109,18 @@ func (w *writer) Delete(key string) error { return w.add(change{key: key, delete
 func (w *writer) Freed(size int) { w.freed += int64(size) }
 
 func (w *writer) Get(key string) ([]byte, bool, error) {
-	if c, changed := w.changes.Get(key); changed {
-		return c.value(), !c.deleted, nil
+	if i, changed := w.changes.Get(key); changed {
+		return w.value(w.log[i]), !w.log[i].deleted, nil
 	}
 	return w.reader.Get(key)
 }
 
 // Scan merges the uncommitted changes into a scan of the database.
 func (w *writer) Scan(keys ordered.Range, visit func(string, []byte) bool) error {
-	var changes []change
-	w.changes.Ascend(keys.From, func(key string, c change) bool {
+	var changes []int
+	w.changes.Ascend(keys.From, func(key string, i int) bool {
 		if key < keys.To {
-			changes = append(changes, c)
+			changes = append(changes, i)
 		}
 		return key < keys.To
 	})
@@ -114,15 +128,17 @@ func (w *writer) Scan(keys ordered.Range, visit func(string, []byte) bool) error
 		slices.Reverse(changes)
 	}
 	goOn := true
+	nextKey := func() string { return w.log[changes[0]].key }
 	visitChange := func() {
-		goOn = changes[0].deleted || visit(changes[0].key, changes[0].value())
+		c := w.log[changes[0]]
+		goOn = c.deleted || visit(c.key, w.value(c))
 		changes = changes[1:]
 	}
 	err := w.reader.Scan(keys, func(key string, value []byte) bool {
-		for goOn && len(changes) > 0 && changes[0].key != key && (changes[0].key < key) != keys.Reverse {
+		for goOn && len(changes) > 0 && nextKey() != key && (nextKey() < key) != keys.Reverse {
 			visitChange()
 		}
-		if goOn && len(changes) > 0 && changes[0].key == key {
+		if goOn && len(changes) > 0 && nextKey() == key {
 			visitChange()
 		} else if goOn {
 			goOn = visit(key, value)
@@ -142,8 +158,8 @@ func (w *writer) newBatch(db *pebble.DB) *pebble.Batch {
 }
 
 func (w *writer) fill(batch *pebble.Batch) (err error) {
-	w.changes.Scan(func(key string, c change) bool {
-		if c.deleted {
+	w.changes.Scan(func(key string, i int) bool {
+		if c := w.log[i]; c.deleted {
 			err = batch.Delete(w.key(key), nil)
 		} else {
 			record := batch.SetDeferred(len(key), len(c.head)+len(c.tail))

@@ -22,12 +22,13 @@ func (t *tx) claim(claim driver.Claim) driver.ClaimResult {
 	result.Policy, result.More = q.policy, plan.More
 	row := func(delivery driver.Delivery) deliveryRow {
 		if known, seen := rows[delivery.Key]; seen {
-			return known
+			return *known
 		}
 		return t.delivery(delivery.Key) // a Planner may have planned on an earlier view
 	}
 
 	for i, deliveries := range plan.Lease {
+		result.Deliveries[i] = slices.Grow(result.Deliveries[i], len(deliveries))
 		for _, delivery := range deliveries {
 			old := row(delivery)
 			leased := old
@@ -64,12 +65,17 @@ func withoutBlocks(plan driver.Plan) driver.Plan {
 }
 
 // claimView also returns the rows behind the view, by key.
-func (t *tx) claimView(q queueRow, scan int) (driver.View, map[int64]deliveryRow) {
-	rows := map[int64]deliveryRow{}
+func (t *tx) claimView(q queueRow, scan int) (driver.View, map[int64]*deliveryRow) {
+	var rows map[int64]*deliveryRow
 	read := func(deliveries []driver.Delivery, index Range, limit int) []driver.Delivery {
-		for _, row := range t.deliveries(index, limit) {
-			rows[row.Key] = row
-			deliveries = append(deliveries, row.Delivery)
+		found := t.deliveries(index, limit)
+		if rows == nil {
+			rows = make(map[int64]*deliveryRow, len(found))
+		}
+		deliveries = slices.Grow(deliveries, len(found))
+		for i := range found {
+			rows[found[i].Key] = &found[i]
+			deliveries = append(deliveries, found[i].Delivery)
 		}
 		return deliveries
 	}

@@ -61,7 +61,7 @@ func (t *tx) load(row deliveryRow) driver.LoadedDelivery {
 // indexKeys returns a delivery's key in the lane index, and in the expiry index or else "".
 // If its lease outlasts its expiry it is indexed at the lease's end, so the sweep leaves it alone.
 func (t *tx) indexKeys(row deliveryRow) (lane, expiry string) {
-	lane = t.lanePrefix(row.Lane, row.queue) + number(place(row.Delivery)) + number(row.Key)
+	lane = t.laneKey(&row)
 	if !row.Expires.IsZero() {
 		from := row.Expires
 		if row.Leased(from) {

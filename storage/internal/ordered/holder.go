@@ -149,13 +149,7 @@ func (t *tx) handOver() {
 // unblockFirst makes a key's first blocked delivery ready, and its holder. It leaves expired ones to the sweep.
 func (t *tx) unblockFirst(h *holderRow) {
 	for h.Delivery == 0 && len(h.spans) > 0 {
-		var first deliveryRow
-		t.scan(t.blockedIn(h, h.spans[0]), func(key string, _ decoder) bool {
-			if row := t.delivery(lastNumber(key)); !row.Expired(t.now) {
-				first = row
-			}
-			return first.Key == 0
-		})
+		first := t.firstBlocked(h, h.spans[0])
 		h.Delivery, h.spans[0].first = first.Key, first.Key+1
 		if first.Key == 0 || first.Key == h.spans[0].last {
 			h.spans = h.spans[1:]
@@ -164,6 +158,25 @@ func (t *tx) unblockFirst(h *holderRow) {
 			t.replaceDelivery(first, first.waitingIn(driver.Ready))
 		}
 	}
+}
+
+// firstBlocked returns a span's first delivery that has not expired, or one whose key is zero.
+func (t *tx) firstBlocked(h *holderRow, s span) (first deliveryRow) {
+	// Most spans have one delivery, and reading it spares a scan of a lane that another key may have filled.
+	if s.first == s.last {
+		if d, found := t.get(t.deliveryKey(s.first)); found {
+			if row := decodeDelivery(d); row.Lane == driver.Blocked && row.queueKey() == h.queueKey && !row.Expired(t.now) {
+				return row
+			}
+		}
+	}
+	t.scan(t.blockedIn(h, s), func(key string, _ decoder) bool {
+		if row := t.delivery(lastNumber(key)); !row.Expired(t.now) {
+			first = row
+		}
+		return first.Key == 0
+	})
+	return first
 }
 
 // blockedIn is the range of the lane index that one of a key's spans covers.

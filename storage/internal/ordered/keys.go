@@ -94,6 +94,31 @@ func (t *tx) lanePrefix(lane driver.Lane, queue int64) string {
 	return t.laneStart(lane) + number(queue)
 }
 
+// laneKey is lanePrefix with the delivery's place and key, made in one allocation.
+func (t *tx) laneKey(row *deliveryRow) string {
+	return t.prefix + laneTable + string(rune(row.Lane)) + number(row.queue) + number(place(row.Delivery)) + number(row.Key)
+}
+
+// TableEnd returns the end of the table that a key is in, or "" after the last. The blocked
+// lane counts as a table of its own.
+//
+// Traffic writes at the end of each table. A log-structured engine that ends its files there
+// keeps those keys from overlapping the next table's backlog, which each compaction would rewrite.
+func TableEnd(key string) string {
+	switch {
+	case key < contentTable:
+		return contentTable
+	case key < partitionData:
+		return partitionData
+	case !inTable(key):
+		return ""
+	}
+	if blocked := key[:tableSize] + string(rune(driver.Blocked)); tableOf(key) == laneTable && key < blocked {
+		return blocked
+	}
+	return under(key[:tableSize]).To
+}
+
 // place orders a delivery within its lane.
 func place(delivery driver.Delivery) int64 {
 	const highestPriority, sequenceBits = 9, 56
