@@ -250,3 +250,28 @@ func TestARemovalDoesNotUndoAPolicyThatIsBeingWritten(t *testing.T) {
 		require.Zero(t, remover.remove("q"))
 	})
 }
+
+func TestARemovalKeepsAQueueWhoseLastMessageAnOpenOutboxHasSettled(t *testing.T) {
+	onSites(t, servers(), func(t *testing.T, s site) {
+		ctx, user, remover := t.Context(), s.start(time.Hour), s.start(time.Hour)
+		queues := []driver.Queue{{Name: "acknowledged"}, {Name: "cancelled"}, {Name: "empty"}}
+		for i := range queues {
+			queues[i].Policy.MaxAttempts = 3
+			require.NoError(t, user.SetPolicy(ctx, queues[i].Name, queues[i].Policy))
+		}
+		require.NoError(t, fixture.ErrorOf(user.Send(ctx, "acknowledged", text("kept"))))
+		require.NoError(t, fixture.ErrorOf(user.Send(ctx, "cancelled", storage.Message{ID: "m"})))
+		received := fixture.Must(user.Receive(ctx, "acknowledged"))
+
+		tx := s.begin(sql.LevelReadCommitted)
+		outbox := user.Outbox(database.Tx(tx))
+		require.NoError(t, outbox.Ack(ctx, received...))
+		require.NoError(t, outbox.Cancel(ctx, "cancelled", "m"))
+		require.Equal(t, 1, fixture.Must(remover.driver.RemoveQueues(ctx, queues, 0)))
+		require.NoError(t, tx.Rollback())
+
+		for _, name := range []string{"acknowledged", "cancelled"} {
+			require.Equal(t, 3, fixture.Must(remover.Queue(ctx, name)).Policy.MaxAttempts, name)
+		}
+	})
+}

@@ -148,3 +148,10 @@ func TestUpdatesOutputOnlyKeys(t *testing.T) {
 		}
 	}
 }
+
+// A read that skipped locked rows, or saw uncommitted ones, would take a queue for empty while
+// an open transaction was settling its last delivery. One that waited would stall behind it.
+func TestTheLookBeforeARemovalMeetsLockedDeliveries(t *testing.T) {
+	look := textOf(compile(t).Render(nil, withRows(&mappings.FindOccupiedQueues{}, 1))[0])
+	require.Regexp(t, `restante_deliveries WITH \(FORCESEEK, INDEX \(\w+\), READCOMMITTEDLOCK, NOWAIT\)`, look)
+}
