@@ -57,6 +57,12 @@ func benchmarkPages(b *testing.B, open storage.Opener, dsn string) {
 	b.Run("queues", func(b *testing.B) { benchmarkGet(b, pages, "/", "small-") })
 	b.Run("queue", func(b *testing.B) { benchmarkGet(b, pages, "/queue?queue=large", "500,000") })
 
+	_, err = store.Send(b.Context(), "large", storage.Message{ID: "last"})
+	require.NoError(b, err)
+	b.Run("find", func(b *testing.B) { benchmarkGet(b, pages, "/find?id=last", "id=last") })
+	b.Run("message", func(b *testing.B) { benchmarkGet(b, pages, "/message?queue=large&id=last", "Attempts") })
+	b.Run("search", func(b *testing.B) { benchmarkGet(b, pages, "/search?queue=large&by=body&text=absent", "Search further") })
+
 	registry := prometheus.NewRegistry()
 	require.NoError(b, registry.Register(metrics.NewCollector(store, metrics.Options{})))
 	b.Run("scrape", func(b *testing.B) {
@@ -69,7 +75,7 @@ func benchmarkGet(b *testing.B, handler http.Handler, path, counted string) {
 	get := func() string {
 		response := httptest.NewRecorder()
 		handler.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "http://localhost"+path, nil))
-		return response.Body.String()
+		return response.Header().Get("Location") + response.Body.String()
 	}
 	require.Eventually(b, func() bool { return strings.Contains(get(), counted) }, time.Minute, time.Millisecond)
 	for b.Loop() {
