@@ -87,11 +87,14 @@ func (d *sqlDriver) ensurePartition(ctx context.Context, run runner) (mappings.P
 }
 
 func (d *sqlDriver) Partitions(ctx context.Context) ([]driver.PartitionInfo, error) {
-	var list mappings.ListPartitions
+	list := mappings.ListPartitions{
+		Own: []byte(driver.OwnCollections), PastOwn: []byte(driver.PastOwnCollections), Presence: []byte(driver.PresenceCollection),
+	}
 	err := d.read(ctx, &list)
 	infos := each(list.Rows, func(row mappings.PartitionSummary) driver.PartitionInfo {
 		info := driver.PartitionInfo{
-			Partition: driver.Partition{Broker: string(row.Broker), Identity: string(row.Identifier)}, Occupied: row.Occupied != 0,
+			Partition: driver.Partition{Broker: string(row.Broker), Identity: string(row.Identifier)},
+			Occupied:  row.Occupied != 0, HasConsumer: row.HasConsumer != 0,
 		}
 		if row.Locked != 0 {
 			info.LockOwner = string(row.LockOwner)

@@ -23,17 +23,23 @@ type FindPartition struct {
 // ReadPartition looks a partition up by key.
 type ReadPartition InPartition[Partition]
 
-// PartitionSummary is a partition as an operator sees it. It is occupied if it has a message or a record.
+// PartitionSummary is a partition as an operator sees it. It is occupied if it has a message, or a record that is not the store's own.
 type PartitionSummary struct {
-	Broker     []byte `db:"broker"`
-	Identifier []byte `db:"identifier"`
-	LockOwner  []byte `db:"lock_owner"`
-	Locked     int    `db:"locked"`
-	Occupied   int    `db:"occupied"`
+	Broker      []byte `db:"broker"`
+	Identifier  []byte `db:"identifier"`
+	LockOwner   []byte `db:"lock_owner"`
+	Locked      int    `db:"locked"`
+	Occupied    int    `db:"occupied"`
+	HasConsumer int    `db:"has_consumer"`
 }
 
-// ListPartitions gives every partition, in no order.
-type ListPartitions struct{ Query[PartitionSummary] }
+// ListPartitions gives every partition, in no order. The store's own collections sort from Own to before PastOwn.
+type ListPartitions struct {
+	Query[PartitionSummary]
+	Own      []byte `db:"own"`
+	PastOwn  []byte `db:"past_own"`
+	Presence []byte `db:"presence"`
+}
 
 // CreatePartition adds a partition and its fence.
 type CreatePartition struct {

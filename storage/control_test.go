@@ -190,9 +190,7 @@ func TestAnIdleConsumerIsSeenFromOtherPartitionsAndOccupiesNothing(t *testing.T)
 	simulate(t, func(t *testing.T, r *rig) {
 		observer := newRig(t, r.engine, storage.Options{Identity: storage.Identity{Name: "observer"}})
 		seen := func() bool {
-			has, err := internal.HasConsumer(r.ctx, observer.Store, r.Partition())
-			require.NoError(t, err)
-			return has
+			return slices.ContainsFunc(fixture.Must(observer.Partitions(r.ctx)), func(p storage.PartitionInfo) bool { return p.HasConsumer })
 		}
 		require.NoError(t, fixture.ErrorOf(r.another().Receive(r.ctx, queue, storage.Wait(time.Second))))
 		time.Sleep(10 * time.Second)

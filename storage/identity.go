@@ -91,14 +91,7 @@ func (s *Store) warnOfStranded(ctx context.Context) error {
 		return err
 	}
 	for _, other := range partitions {
-		if !other.Occupied || other.LockOwner != "" || other.Broker != s.partition.Broker || other.Partition == s.partition {
-			continue
-		}
-		consumed, err := s.isAnnounced(ctx, other.Partition)
-		if err != nil {
-			return err
-		}
-		if !consumed {
+		if other.Occupied && !other.HasConsumer && other.LockOwner == "" && other.Broker == s.partition.Broker && other.Partition != s.partition {
 			s.log.WarnContext(ctx, "another identity of this broker holds messages, which this one cannot see",
 				"stranded", other.String(),
 				"remedy", "if it is a former identity, run: "+s.target().Command("partitions adopt", other.Identity))

@@ -86,12 +86,6 @@ func (internalAPI) RemoveUnusedQueue(ctx context.Context, s *Store, name string,
 	return removed > 0, err
 }
 
-// HasConsumer reports whether any process receives from a partition. Another
-// store is seen from about 4 seconds after it began until 30 after it stopped.
-func (internalAPI) HasConsumer(ctx context.Context, s *Store, partition Partition) (bool, error) {
-	return s.hasConsumer(ctx, partition)
-}
-
 // TryNext returns a consumer's next message if it has been prefetched, and otherwise nil. It never waits.
 func (internalAPI) TryNext(c *Consumer) *Delivery {
 	if !c.nextMu.TryLock() {

@@ -15,7 +15,7 @@ import (
 type (
 	// Partition is one broker's share of a database, named by broker and identity.
 	Partition = driver.Partition
-	// PartitionInfo says whether a partition holds anything, and who has its lock.
+	// PartitionInfo says whether a partition holds anything or has a consumer, and who has its lock.
 	PartitionInfo = driver.PartitionInfo
 )
 
@@ -161,7 +161,7 @@ func (s *Store) drop(ctx context.Context) error {
 			return err
 		}
 	}
-	return errors.Join(s.replaceDefault(ctx, s.partition), s.forgetPresence(ctx))
+	return s.replaceDefault(ctx, s.partition)
 }
 
 func checkPartition(p Partition) error {

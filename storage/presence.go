@@ -2,13 +2,11 @@ package storage
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
-	"strconv"
+	"errors"
 	"sync/atomic"
 	"time"
 
-	"github.com/restante-mq/restante/storage/internal/transfer"
+	"github.com/restante-mq/restante/storage/driver"
 )
 
 const (
@@ -19,10 +17,7 @@ const (
 )
 
 // presence tells other processes that a partition has a consumer, though that may hold no lease.
-//
-// Its stores share one value: the time until which that is to be believed. It is kept in the driver's
-// directory, since a record would make the partition look occupied. It only serves hints to an
-// operator, so it goes by the hosts' clocks, which may differ by presenceTTL less presenceRenewal.
+// Its stores share one record in [driver.PresenceCollection], which expires unless one of them renews it.
 type presence struct {
 	// received says that a receive has begun since the last look.
 	received atomic.Bool
@@ -32,11 +27,6 @@ func (p *presence) note() {
 	if !p.received.Load() { // which spares busy receivers a shared write
 		p.received.Store(true)
 	}
-}
-
-// presenceName takes the place of a broker's name in the directory.
-func presenceName(p Partition) string {
-	return fmt.Sprintf("%sconsumers/%x", transfer.OwnCollections, sha256.Sum256([]byte(p.Broker+nameSeparator+p.Identity)))
 }
 
 // isReceiving reports whether the store has a consumer, or a receive under way.
@@ -67,51 +57,9 @@ func (s *Store) announceRegularly() {
 func (s *Store) announce() error {
 	ctx, cancel := context.WithTimeout(s.running, s.options.CommitTimeout)
 	defer cancel()
-	return s.do(ctx, func(ctx context.Context) error {
-		name := presenceName(s.partition)
-		seen, err := s.driver.Defaults(ctx, name)
-		if left := presenceLeft(seen); err != nil || left > presenceTTL-presenceRenewal/2 && left <= presenceTTL {
-			return err
-		}
-		_, err = s.driver.SwapDefaults(ctx, name, seen, strconv.FormatInt(time.Now().Add(presenceTTL).UnixMicro(), 10))
+	seen, err := s.GetOne(ctx, driver.PresenceCollection, s.partition.Identity)
+	if err != nil && !errors.Is(err, ErrNotFound) || seen.TTL > presenceTTL-presenceRenewal/2 {
 		return err
-	})
-}
-
-// presenceLeft is zero or less if a stored announcement has run out, or is empty.
-func presenceLeft(stored string) time.Duration {
-	until, err := strconv.ParseInt(stored, 10, 64)
-	if err != nil {
-		return 0
 	}
-	return time.Until(time.UnixMicro(until))
-}
-
-// isAnnounced uses the driver directly.
-func (s *Store) isAnnounced(ctx context.Context, partition Partition) (bool, error) {
-	stored, err := s.driver.Defaults(ctx, presenceName(partition))
-	return presenceLeft(stored) > 0, err
-}
-
-// hasConsumer is [internalAPI.HasConsumer].
-func (s *Store) hasConsumer(ctx context.Context, partition Partition) (bool, error) {
-	if err := checkPartition(partition); err != nil {
-		return false, err
-	}
-	if partition == s.partition && s.isReceiving() {
-		return true, nil
-	}
-	return call(ctx, s, func(ctx context.Context) (bool, error) { return s.isAnnounced(ctx, partition) })
-}
-
-// forgetPresence follows the dropping of the store's partition.
-func (s *Store) forgetPresence(ctx context.Context) error {
-	return retryBusy(ctx, nil, func(ctx context.Context) error {
-		name := presenceName(s.partition)
-		seen, err := s.driver.Defaults(ctx, name)
-		if err == nil && seen != "" {
-			_, err = s.driver.SwapDefaults(ctx, name, seen, "")
-		}
-		return err
-	})
+	return s.setOwn(ctx, driver.PresenceCollection, Message{ID: s.partition.Identity, TTL: presenceTTL})
 }

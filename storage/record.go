@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/restante-mq/restante/storage/driver"
-	"github.com/restante-mq/restante/storage/internal/transfer"
 )
 
 // Record is a message kept in a collection, apart from the queues, for a broker
@@ -186,7 +185,7 @@ func (s *Store) CollectionsOf(ctx context.Context, partition Partition) ([]Colle
 		return nil, err
 	}
 	all, err := call(ctx, s, func(ctx context.Context) ([]CollectionStats, error) { return s.driver.Collections(ctx, partition) })
-	return slices.DeleteFunc(all, func(c CollectionStats) bool { return strings.HasPrefix(c.Name, transfer.OwnCollections) }), err
+	return slices.DeleteFunc(all, func(c CollectionStats) bool { return strings.HasPrefix(c.Name, driver.OwnCollections) }), err
 }
 
 // Clear deletes a collection's records and returns their number. It works in
@@ -209,8 +208,8 @@ func checkCollection(name string) error { return checkName("collection name", na
 
 // checkUsersCollection refuses a write to one of the store's own collections.
 func checkUsersCollection(name string) error {
-	if strings.HasPrefix(name, transfer.OwnCollections) {
-		return invalid("the collection %q begins with %q, which is kept for the store's own", name, transfer.OwnCollections)
+	if strings.HasPrefix(name, driver.OwnCollections) {
+		return invalid("the collection %q begins with %q, which is kept for the store's own", name, driver.OwnCollections)
 	}
 	return checkCollection(name)
 }

@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/restante-mq/restante/storage/internal/transfer"
+	"github.com/restante-mq/restante/storage/driver"
 )
 
 const (
 	// removalCollection has a record for each removal within removalTTL. Its topic is the queue, and its producer the pattern.
-	removalCollection = transfer.OwnCollections + "unsubscribed"
+	removalCollection = driver.OwnCollections + "unsubscribed"
 	removalTTL        = time.Minute
 )
 

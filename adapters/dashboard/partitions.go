@@ -71,7 +71,7 @@ func (d *dashboard) countPartitions(ctx context.Context) (map[storage.Partition]
 
 func (d *dashboard) mayBeStranded(p storage.PartitionInfo) bool {
 	own := d.store.Partition()
-	return p.Occupied && p.LockOwner == "" && p.Broker == own.Broker && p.Partition != own
+	return p.Occupied && !p.HasConsumer && p.LockOwner == "" && p.Broker == own.Broker && p.Partition != own
 }
 
 // countStranded counts the messages of each partition of this broker that nobody is at work on.
@@ -93,10 +93,6 @@ func (d *dashboard) countStranded(ctx context.Context) (map[storage.Partition]in
 }
 
 func (d *dashboard) strandedIn(ctx context.Context, partition storage.Partition) (int, error) {
-	live, err := storage.Internal(private.Key{}).HasConsumer(ctx, d.store, partition)
-	if err != nil || live {
-		return 0, err
-	}
 	stats, err := d.store.StatsOf(ctx, partition)
 	if sum := statscache.Sum(stats...); sum.Leased == 0 {
 		return storedIn(sum), err

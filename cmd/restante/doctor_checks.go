@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/restante-mq/restante/factory/builtin"
-	"github.com/restante-mq/restante/internal/private"
 	"github.com/restante-mq/restante/storage"
 	"github.com/restante-mq/restante/storage/driver"
 )
@@ -92,7 +91,7 @@ func (d *doctor) checkPartitions(ctx context.Context, store *storage.Store) erro
 	partitions, err := store.Partitions(ctx)
 	before := len(d.findings)
 	for _, p := range partitions {
-		if p.Broker != store.Partition().Broker || p.Partition == store.Partition() || !p.Occupied || p.LockOwner != "" {
+		if p.Broker != store.Partition().Broker || p.Partition == store.Partition() || !p.Occupied || p.HasConsumer || p.LockOwner != "" {
 			continue
 		}
 		if err := d.checkOtherPartition(ctx, store, p.Partition); err != nil && !errors.Is(err, storage.ErrNotFound) {
@@ -109,9 +108,6 @@ func (d *doctor) checkOtherPartition(ctx context.Context, store *storage.Store, 
 	queues, collections, err := contentsOf(ctx, store, other)
 	n := countsOf(queues...)
 	if err != nil || n.Leased > 0 {
-		return err
-	}
-	if consumed, err := storage.Internal(private.Key{}).HasConsumer(ctx, store, other); err != nil || consumed {
 		return err
 	}
 	v, held := warning, []string(nil)

@@ -16,8 +16,11 @@ func (p Partition) String() string { return p.Broker + ":" + p.Identity }
 // PartitionInfo describes a partition.
 type PartitionInfo struct {
 	Partition
-	// Occupied reports whether it stores any message or record.
+	// Occupied reports whether it stores any message or record. The store's own records do not count.
 	Occupied bool
+	// HasConsumer reports whether a process has lately said that it receives from it. That is
+	// so from about 4 seconds after the process began to receive until 30 after it stopped.
+	HasConsumer bool
 	// LockOwner holds its broker lock. It is empty if nobody does.
 	LockOwner string
 }

@@ -2,6 +2,15 @@ package driver
 
 import "time"
 
+const (
+	// OwnCollections begins the names of the collections that a store keeps for itself. They are never exported.
+	OwnCollections = "restante."
+	// PastOwnCollections is the first name that sorts after all of those.
+	PastOwnCollections = "restante/"
+	// PresenceCollection gives [PartitionInfo.HasConsumer], by an unexpired record whose ID is the partition's identity.
+	PresenceCollection = OwnCollections + "consumers"
+)
+
 // RecordKey identifies a record in its partition.
 type RecordKey struct {
 	Collection, ID string

@@ -59,17 +59,17 @@ func (d *redisDriver) Drop(ctx context.Context, _ int) (bool, error) {
 	return false, explain(ctx, err, true)
 }
 
-// partitionState has a partition's lock, both decoded and as it is stored, and whether it stores anything.
+// partitionState has a partition's lock, both decoded and as it is stored, and whether it stores anything or has a consumer.
 type partitionState struct {
-	lock     driver.LockState
-	stored   string
-	occupied bool
+	lock                  driver.LockState
+	stored                string
+	occupied, hasConsumer bool
 }
 
 func (d *redisDriver) describe(ctx context.Context) (partitionState, error) {
-	answer := d.run(ctx, d.scripts.describe, 0)
+	answer := d.run(ctx, d.scripts.describe, 0, driver.OwnCollections, driver.PastOwnCollections, driver.PresenceCollection+"\x00"+d.partition.Identity)
 	now, lock := answer.time(), answer.row()
-	state := partitionState{stored: lock.rest, occupied: answer.flag()}
+	state := partitionState{stored: lock.rest, occupied: answer.flag(), hasConsumer: answer.flag()}
 	state.lock.Token, state.lock.Remaining = driver.Fence(lock.number(8)), max(0, timeOf(lock.number(8)).Sub(now))
 	state.lock.Owner = lock.rest
 	return state, answer.err()
@@ -109,7 +109,7 @@ func (d *redisDriver) Partitions(ctx context.Context) ([]driver.PartitionInfo, e
 		} else if err != nil {
 			return nil, err
 		}
-		info.Occupied = state.occupied
+		info.Occupied, info.HasConsumer = state.occupied, state.hasConsumer
 		if state.lock.Remaining > 0 {
 			info.LockOwner = state.lock.Owner
 		}

@@ -60,7 +60,7 @@ func loadScripts() (*scripts, error) {
 		create:         newScript(join("create", "prelude")),             // a write, but one that can be repeated
 		upgrade:        read("upgrade", "deliveries", "damage", "spans"), // likewise
 		swapDefaults:   newScript(file("swap_defaults")),
-		describe:       read("describe"),
+		describe:       read("describe", "records"),
 		lock:           write("lock"),
 		stats:          read("stats", "deliveries", "damage"),
 		adopt:          write("adopt", "deliveries", "damage", "holders", "spans", "records"),

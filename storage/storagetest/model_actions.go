@@ -23,8 +23,6 @@ type modelRun struct {
 	destinations map[string]string
 	remembered   map[string]bool
 	records      []storage.Message
-	// removedSettings says that the store may have a record of its own, which notes a removal.
-	removedSettings bool
 	// versions has each record's, and read those that each store last saw.
 	versions map[string]int64
 	read     [2]map[string]int64
@@ -38,7 +36,6 @@ type heldSuspect struct {
 
 func (g *modelRun) do(s step) {
 	side, q := g.sides[s.Store], g.queues[s.Queue]
-	g.removedSettings = g.removedSettings || s.Op == opDelete || q.subscribed && (s.Op == opUnsubscribe || s.Op == opRemovePattern)
 	switch s.Op {
 	case opSend, opPublish:
 		g.sendBoth(side, q, s)
@@ -232,7 +229,5 @@ func (g *modelRun) compareContents() {
 		g.must.Equal(mapped(q.where(isDead), deliveryID), entryBodies(g.deadLetters(q.name)))
 		occupied = occupied || len(q.deliveries) > 0
 	}
-	if occupied || !g.removedSettings {
-		g.must.Equal(occupied, g.info().Occupied)
-	}
+	g.must.Equal(occupied, g.info().Occupied)
 }

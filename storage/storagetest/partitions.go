@@ -2,11 +2,13 @@ package storagetest
 
 import (
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/restante-mq/restante/internal/private"
 	"github.com/restante-mq/restante/storage"
+	"github.com/restante-mq/restante/storage/driver"
 )
 
 func opensTogether(t *testing.T, database Database) {
@@ -78,6 +80,38 @@ func (f partitions) AreListedAndCountedFromAnyOther() {
 	f.must.Equal([]counts{{Name: queue, Ready: 2}}, mapped(stats, f.countsOf))
 	_, err = f.store.StatsOf(f.ctx, f.partition("unknown"))
 	f.must.ErrorIs(err, storage.ErrNotFound)
+}
+
+func (f partitions) AreNotOccupiedByTheStoresOwnRecords() {
+	f.must.NoError(f.store.Subscribe(f.ctx, queue, "news"))
+	f.must.NoError(f.store.RemovePattern(f.ctx, queue, "news"))
+	f.expectNumber(1)(f.store.Count(f.ctx, driver.OwnCollections+"unsubscribed"))
+	f.must.False(f.info().Occupied)
+	for _, name := range []string{"a", "restante", "restante-", driver.PastOwnCollections, "z"} {
+		f.set(name, named("a"))
+		f.must.True(f.info().Occupied, name)
+		f.expectNumber(1)(f.store.Clear(f.ctx, name))
+	}
+}
+
+func (f partitions) HaveAConsumerUntilItsRecordExpires() {
+	var d driver.Driver
+	f.openWrapped(func(opened driver.Driver) driver.Driver { d = opened; return d })
+	announce := func(identity string, ttl time.Duration) {
+		write := driver.RecordWrite{
+			Collection: driver.PresenceCollection, Content: driver.Content{ID: identity, Envelope: []byte{0}}, TTL: ttl, Version: driver.NewVersion(),
+		}
+		result, err := d.Apply(f.ctx, driver.Commit{Batches: []driver.Batch{{Records: []driver.RecordWrite{write}}}})
+		f.must.NoError(err)
+		f.must.NoError(result.Batches[0].Err)
+	}
+	announce("adopted", never)
+	f.must.False(f.info().HasConsumer)
+	announce(ownIdentity, never)
+	f.must.Equal(storage.PartitionInfo{Partition: f.partition(ownIdentity), HasConsumer: true}, f.info())
+	announce(ownIdentity, instant)
+	f.tick()
+	f.must.False(f.info().HasConsumer)
 }
 
 func (f partitions) KeepStateAndOrderWhenAdopted() {

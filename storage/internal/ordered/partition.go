@@ -103,11 +103,19 @@ func (d *Driver) Partitions(ctx context.Context) ([]driver.PartitionInfo, error)
 }
 
 func (t *tx) info() driver.PartitionInfo {
-	info := driver.PartitionInfo{Partition: t.name, Occupied: t.hasRows(messageTable) || t.hasRows(recordTable)}
+	presence, announced := t.findRecord(driver.RecordKey{Collection: driver.PresenceCollection, ID: t.name.Identity})
+	info := driver.PartitionInfo{
+		Partition: t.name, Occupied: t.hasRows(messageTable) || t.hasUsersRecords(), HasConsumer: announced && !presence.expired(t.now),
+	}
 	if lock := t.lock(); lock.Remaining > 0 {
 		info.LockOwner = lock.Owner
 	}
 	return info
+}
+
+func (t *tx) hasUsersRecords() bool {
+	all, own := under(t.prefix+recordTable), under(t.prefix+recordTable+driver.OwnCollections)
+	return len(t.keys(Range{From: all.From, To: own.From}, 1)) > 0 || len(t.keys(Range{From: own.To, To: all.To}, 1)) > 0
 }
 
 func (t *tx) hasRows(table string) bool { return len(t.rowKeys(table, 1)) > 0 }

@@ -13,9 +13,6 @@ import (
 	"github.com/restante-mq/restante/storage/internal/exportfile"
 )
 
-// OwnCollections begins the names of the collections that a store keeps for itself. They are never exported.
-const OwnCollections = "restante."
-
 // Export is storage.Store.Export.
 func Export(ctx context.Context, s *Store, w io.Writer, options Options) (Result, error) {
 	e := newExporter(s, w, exportfile.Header{ID: rand.Text()}, options)
@@ -142,7 +139,7 @@ func (e *exporter) writeChunk(ctx context.Context, chunk driver.Chunk) (err erro
 		}
 	}
 	for _, r := range chunk.Records {
-		if !e.hasPassed(r.Expires) && !strings.HasPrefix(r.Collection, OwnCollections) {
+		if !e.hasPassed(r.Expires) && !strings.HasPrefix(r.Collection, driver.OwnCollections) {
 			content, damage := e.store.Decode(r.Content, r.Size())
 			write(exportfile.Line{Record: &exportfile.Record{Collection: r.Collection, Content: content, Expires: r.Expires}}, damage)
 		}

@@ -14,7 +14,7 @@ import (
 
 const (
 	// ProgressCollection has a record for each import, under the export's ID.
-	ProgressCollection = OwnCollections + "imports"
+	ProgressCollection = driver.OwnCollections + "imports"
 	// finishedTTL is how long a finished import is known, so that a rerun stores nothing.
 	finishedTTL = 24 * time.Hour
 )
