@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/restante-mq/restante/internal/display"
+	"github.com/restante-mq/restante/internal/private"
 	"github.com/restante-mq/restante/storage"
 )
 
@@ -60,18 +62,25 @@ func (a *app) deadPurgeCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "purge QUEUE [ID...]",
 		Short:   "Delete the named dead letters, or all of a queue's",
+		Long:    "Delete the named dead letters, or all of a queue's. Any that dies after they have been\ncounted stays.",
 		Example: "  restante dead purge orders order-7 --yes",
 	}
 	confirm := a.askFirst(command)
 	command.RunE = a.onExisting(func(ctx context.Context, store *storage.Store, args []string) error {
-		ids, which := distinct(args[1:]), "all dead letters"
-		if len(ids) > 0 {
-			which = count(len(ids), "dead letter")
+		queue, ids := args[0], distinct(args[1:])
+		var counted storage.Snapshot
+		if len(ids) == 0 {
+			var err error
+			if counted, err = countQueue(ctx, store, queue); err != nil || counted.Dead == 0 {
+				return a.tellCount("Deleted", 0, "dead letter", err)
+			}
 		}
-		if err := confirm(ctx, "Delete %s in queue %q of %s?", which, args[0], store.Partition()); err != nil {
+		if err := confirm(ctx, "Delete %s in queue %q of %s?", count(cmp.Or(len(ids), counted.Dead), "dead letter"), queue, store.Partition()); err != nil {
 			return err
 		}
-		return a.changeDead(ctx, "Deleted", args[0], ids, store.PurgeDead, store.PurgeAllDead)
+		return a.changeDead(ctx, "Deleted", queue, ids, store.PurgeDead, func(ctx context.Context, _ string) (int, error) {
+			return storage.Internal(private.Key{}).PurgeDeadCounted(ctx, store, counted)
+		})
 	})
 	return command
 }

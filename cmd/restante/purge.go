@@ -2,28 +2,44 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
+	"github.com/restante-mq/restante/internal/private"
 	"github.com/restante-mq/restante/storage"
 )
 
 func (a *app) purgeCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "purge QUEUE",
-		Short:   "Delete a queue's messages",
-		Long:    "Delete a queue's messages, delayed and leased ones too. Its dead letters, policy\nand subscriptions stay.",
+		Use:   "purge QUEUE",
+		Short: "Delete a queue's messages",
+		Long: `Delete a queue's messages, delayed and leased ones too. It deletes no more than it has
+counted. Its dead letters, policy and subscriptions stay.`,
 		Example: "  restante purge orders --yes",
 	}
 	confirm := a.askFirst(command)
 	command.RunE = a.onExisting(func(ctx context.Context, store *storage.Store, args []string) error {
-		if err := confirm(ctx, "Delete all messages in queue %q of %s?", args[0], store.Partition()); err != nil {
+		counted, err := countQueue(ctx, store, args[0])
+		if err != nil || counted.Messages == 0 {
+			return a.tellCount("Deleted", 0, "message", err)
+		}
+		if err := confirm(ctx, "Delete %s in queue %q of %s?", count(counted.Messages, "message"), args[0], store.Partition()); err != nil {
 			return err
 		}
-		deleted, err := store.Purge(ctx, args[0])
+		deleted, err := storage.Internal(private.Key{}).PurgeCounted(ctx, store, counted)
 		return a.tellCount("Deleted", deleted, "message", err)
 	})
 	return command
+}
+
+// countQueue takes an unknown queue for an empty one.
+func countQueue(ctx context.Context, store *storage.Store, queue string) (storage.Snapshot, error) {
+	counted, err := storage.Internal(private.Key{}).Snapshot(ctx, store, queue)
+	if errors.Is(err, storage.ErrNotFound) {
+		return storage.Snapshot{}, nil
+	}
+	return counted, err
 }
 
 func (a *app) sweepCommand() *cobra.Command {
