@@ -100,6 +100,7 @@ func (c *Consumer) subscribeLocked() {
 	var q *queue
 	if c.options.Durable != "" {
 		q = b.queueLocked(durablePrefix + c.options.Durable)
+		q.owner = ownerCheckFor(c.options.Durable, &c.session.options.User)
 	} else {
 		q = b.newQueueLocked("")
 	}
@@ -262,6 +263,10 @@ func (b *Broker) closeConsumersLocked(consumers []*Consumer, rq requeue, oldest 
 	for _, c := range open {
 		delete(c.session.consumers, c)
 		if c.options.Durable != "" {
+			if q := b.named[durablePrefix+c.options.Durable]; q != nil && errors.Is(c.err, ErrForbidden) {
+				q.dropBacklogLocked() // the name is another user's now, and this one has just returned what it held
+				q.removeIfUnusedLocked()
+			}
 			b.unreserveLocked(c.options.Durable)
 		}
 		close(c.closed)

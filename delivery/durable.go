@@ -6,23 +6,22 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/restante-mq/restante/internal/private"
 	"github.com/restante-mq/restante/storage"
 )
 
-const (
-	// maxDurable is the longest name that fits in its queue's.
-	maxDurable = storage.MaxName - len(durablePrefix)
-	// ownerRecords has the user of each durable subscription that has one. A record
-	// counts only while the queue is subscribed, so unsubscribing that frees the name.
-	ownerRecords = "delivery/owners"
-)
+// maxDurable is the longest name that fits in its queue's.
+const maxDurable = storage.MaxName - len(durablePrefix)
 
 // durable is what the store has of a durable subscription.
 type durable struct {
-	name string
-	// patterns is empty if there is no such subscription. owner may then be left from a removed one.
+	name     string
 	patterns []string
-	owner    string
+	// vacant is true if it has no pattern, message or dead letter. owner may then be left from a removed one.
+	vacant bool
+	owner  string
+	// ownerVersion is that of the owner's record, or zero if there is none.
+	ownerVersion int64
 }
 
 func (d durable) queue() string { return durablePrefix + d.name }
@@ -45,7 +44,7 @@ func (b *Broker) unsubscribe(ctx context.Context, name string, user *User) error
 		return err
 	}
 	defer b.unreserve(name)
-	if len(d.patterns) == 0 {
+	if d.vacant {
 		return fmt.Errorf("durable subscription %q: %w", name, storage.ErrNotFound)
 	}
 	return b.removeDurable(ctx, d)
@@ -58,7 +57,9 @@ func (b *Broker) subscribe(ctx context.Context, name, pattern string, user *User
 	case err != nil:
 		return err
 	case len(d.patterns) == 0:
-		d.patterns, err = []string{pattern}, b.storeFirstOwner(ctx, d, user.Name)
+		b.changeRoute(d.queue(), nil)
+		// The owner comes first, so that a crash leaves no subscription for another user to take.
+		d.patterns, err = []string{pattern}, b.setOwner(ctx, d, user.Name)
 	case slices.Contains(d.patterns, pattern):
 		err = b.setOwner(ctx, d, user.Name) // one without an owner goes to the first user who resumes it
 	default:
@@ -66,7 +67,7 @@ func (b *Broker) subscribe(ctx context.Context, name, pattern string, user *User
 		err = invalid("durable subscription %q is to %q; unsubscribe before changing that", name, d.patterns[0])
 	}
 	if err == nil {
-		err = b.maintain(ctx, d, user.Name)
+		err = b.maintain(ctx, d, user)
 	}
 	if err != nil {
 		b.unreserve(name)
@@ -78,9 +79,13 @@ func (b *Broker) subscribe(ctx context.Context, name, pattern string, user *User
 
 // maintain stores a subscription, and has the store put it back after a failover or a restore, while it is
 // reserved. It writes even one that exists, since a write that timed out may have reached no replica.
-func (b *Broker) maintain(ctx context.Context, d durable, user string) error {
+func (b *Broker) maintain(ctx context.Context, d durable, user *User) error {
 	maintenance, err := b.store.Maintain(ctx, storage.Queue{Name: d.queue(), Patterns: d.patterns}, func(ctx context.Context) error {
-		return b.storeOwner(ctx, d.name, user)
+		restored, err := b.confirmOwner(ctx, d.name, user)
+		if err != nil {
+			return err
+		}
+		return b.setOwner(ctx, restored, user.Name)
 	})
 	if err == nil {
 		b.mu.with(func() { b.durables[d.queue()] = maintenance })
@@ -88,40 +93,10 @@ func (b *Broker) maintain(ctx context.Context, d durable, user string) error {
 	return err
 }
 
-// storeFirstOwner writes the owner ahead of the subscription, so that a crash leaves none for another user to take.
-func (b *Broker) storeFirstOwner(ctx context.Context, d durable, user string) error {
-	b.changeRoute(d.queue(), nil)
-	if d.owner != "" && d.owner != user { // its removal may have been cut short
-		if _, err := b.store.Purge(ctx, d.queue()); err != nil {
-			return err
-		}
-	}
-	if user == "" {
-		return b.setOwner(ctx, d, user)
-	}
-	return b.storeOwner(ctx, d.name, user) // even the same one, or it might be removed as left over
-}
-
-func (b *Broker) setOwner(ctx context.Context, d durable, user string) error {
-	if user == d.owner {
-		return nil
-	}
-	return b.storeOwner(ctx, d.name, user)
-}
-
-func (b *Broker) storeOwner(ctx context.Context, name, user string) (err error) {
-	if user == "" {
-		_, err = b.store.Remove(ctx, ownerRecords, name)
-	} else {
-		_, err = b.store.Set(ctx, ownerRecords, storage.Message{ID: name, Body: []byte(user)})
-	}
-	return err
-}
-
 // reserve gives the caller sole use of a durable subscription, within this broker. It checks the
 // owner before reserving as well as after, or another user's attempts could keep the owner out.
 func (b *Broker) reserve(ctx context.Context, name string, user *User) (durable, error) {
-	if d, err := b.readDurable(ctx, name, user); err != nil {
+	if d, err := b.readDurableFor(ctx, name, user); err != nil {
 		return d, err
 	}
 	b.mu.Lock()
@@ -133,17 +108,19 @@ func (b *Broker) reserve(ctx context.Context, name string, user *User) (durable,
 	if taken {
 		return durable{}, fmt.Errorf("durable subscription %q has a consumer: %w", name, storage.ErrInUse)
 	}
-	d, err := b.readDurable(ctx, name, user)
+	d, err := b.readDurableFor(ctx, name, user)
 	if err != nil {
 		b.unreserve(name)
 	}
 	return d, err
 }
 
-// readDurable fails with [ErrForbidden] if the user may not use the subscription. A nil user may use any.
-func (b *Broker) readDurable(ctx context.Context, name string, user *User) (durable, error) {
+func (b *Broker) readDurable(ctx context.Context, name string) (durable, error) {
 	d := durable{name: name}
 	queue, err := b.store.Queue(ctx, d.queue())
+	if err == nil && len(queue.Patterns) == 0 {
+		d.vacant, err = storage.Internal(private.Key{}).IsEmpty(ctx, b.store, d.queue())
+	}
 	if err != nil {
 		return d, err
 	}
@@ -151,19 +128,21 @@ func (b *Broker) readDurable(ctx context.Context, name string, user *User) (dura
 	if err != nil && !errors.Is(err, storage.ErrNotFound) {
 		return d, err
 	}
-	d.patterns, d.owner = queue.Patterns, string(record.Body)
-	switch {
-	case user == nil || len(d.patterns) == 0 || d.owner != "" && d.owner == user.Name:
-		return d, nil
-	case d.owner != "":
-		return d, fmt.Errorf("%w: durable subscription %q belongs to another user", ErrForbidden, name)
-	}
-	for _, pattern := range d.patterns {
-		if user.checkReceive(Topic(pattern)) != nil {
-			return d, fmt.Errorf("%w: durable subscription %q is to topics that the user may not receive from", ErrForbidden, name)
-		}
-	}
+	d.patterns, d.owner, d.ownerVersion = queue.Patterns, string(record.Body), record.Version
 	return d, nil
+}
+
+// readDurableFor fails with [ErrForbidden] if the user may not use the subscription. A nil user may use any.
+func (b *Broker) readDurableFor(ctx context.Context, name string, user *User) (durable, error) {
+	d, err := b.readDurable(ctx, name)
+	if err != nil || user == nil {
+		return d, err
+	}
+	topics := d.patterns
+	if len(topics) == 0 {
+		topics = []string{">"} // what it still holds may be of any
+	}
+	return d, d.admit(user, topics)
 }
 
 func (b *Broker) unreserve(name string) { b.mu.with(func() { b.unreserveLocked(name) }) }

@@ -14,7 +14,9 @@ type queue struct {
 	name string
 	// subscriber is true for a topic's subscriber, live or durable.
 	subscriber bool
-	policies   policyCache
+	// owner, unless nil, is for the consumer of a durable subscription.
+	owner    *ownerCheck
+	policies policyCache
 	// paused is the store's setting as it was last read. It holds back the messages in memory.
 	paused bool
 	// offered is [routes.clock] when it was last offered to the wildcard consumers.

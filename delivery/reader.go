@@ -111,25 +111,37 @@ func (q *queue) peekStoredLocked() *storage.Delivery {
 		b.spawnLocked(func() { q.warnUnreturned(ignoreLeaseLost(expired.Release(b.ctx))) })
 	}
 	if r.readAhead == nil && r.fetched == nil {
-		q.swapReadAheadLocked(storage.Internal(private.Key{}).TryNext(r.consumer))
+		if d := storage.Internal(private.Key{}).TryNext(r.consumer); q.needsOwnerCheckLocked(d) {
+			q.startFetchLocked(func(context.Context) (*storage.Delivery, error) { return d, nil })
+		} else {
+			q.swapReadAheadLocked(d)
+		}
 	}
 	return r.readAhead
 }
 
 // fetchLocked starts to read a stored message ahead, unless one is there or on its way.
 func (q *queue) fetchLocked() {
-	r, b := q.reader, q.broker
-	if r == nil || r.pauses > 0 || r.throttled || r.fetched != nil || r.readAhead != nil {
-		return
+	if r := q.reader; r != nil && r.pauses == 0 && !r.throttled && r.fetched == nil && r.readAhead == nil {
+		q.startFetchLocked(r.consumer.Next)
 	}
+}
+
+func (q *queue) startFetchLocked(next func(context.Context) (*storage.Delivery, error)) {
+	r, b := q.reader, q.broker
 	ctx, cancel := context.WithCancel(b.ctx)
 	r.fetched, r.cancelFetch = make(chan struct{}), cancel
-	consumer := r.consumer
 	b.spawnLocked(func() {
 		defer cancel()
-		d, err := consumer.Next(ctx)
+		d, err := next(ctx)
 		b.mu.Lock()
 		defer b.mu.Unlock()
+		if q.needsOwnerCheckLocked(d) {
+			if err = q.checkOwnerLocked(ctx, d); err != nil {
+				b.mu.without(func() { q.warnUnreturned(ignoreLeaseLost(d.Release(b.ctx))) })
+				d = nil
+			}
+		}
 		close(r.fetched)
 		r.fetched = nil
 		switch {

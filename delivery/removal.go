@@ -20,6 +20,7 @@ const (
 )
 
 // removeDurable deletes a reserved subscription with its messages, its queue and its owner.
+// Its dead letters stay, and keep the name for the owner.
 func (b *Broker) removeDurable(ctx context.Context, d durable) error {
 	// A full database refuses the record, and must still let the subscription go.
 	_, err := b.store.Set(ctx, endingRecords, storage.Message{ID: d.name})
@@ -32,8 +33,14 @@ func (b *Broker) removeDurable(ctx context.Context, d durable) error {
 	b.changeRoute(d.queue(), nil)
 	_, err = storage.Internal(private.Key{}).RemoveUnusedQueue(ctx, b.store, d.queue(), hasOwnPolicy)
 	b.warn(cannotRemove, err, "queue", d.queue())
+	empty, err := storage.Internal(private.Key{}).IsEmpty(ctx, b.store, d.queue())
+	if err != nil {
+		return err
+	}
 	var batch storage.Batch
-	batch.Remove(ownerRecords, d.name)
+	if empty {
+		batch.Remove(ownerRecords, d.name)
+	}
 	batch.Remove(endingRecords, d.name)
 	_, err = b.store.Apply(ctx, &batch)
 	return err

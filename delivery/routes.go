@@ -104,15 +104,21 @@ func (b *Broker) requireRoutesLocked(req *request) <-chan struct{} {
 	if overdue < 0 || !exact && overdue < pollInterval {
 		return nil
 	}
-	checked := r.nextCheck.Next()
-	if !r.checking {
-		r.checking = true
-		b.spawnLocked(b.checkRoutes)
-	}
+	checked := b.startRouteCheckLocked()
 	if !exact && overdue < 2*pollInterval { // still good enough for an estimate
 		return nil
 	}
 	return checked
+}
+
+// startRouteCheckLocked returns a channel that is closed at the end of a check that has yet to begin.
+func (b *Broker) startRouteCheckLocked() <-chan struct{} {
+	r := &b.routes
+	if !r.checking {
+		r.checking = true
+		b.spawnLocked(b.checkRoutes)
+	}
+	return r.nextCheck.Next()
 }
 
 // checkRoutes runs while checks are wanted, and through an outage to its end.

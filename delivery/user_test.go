@@ -51,11 +51,55 @@ func TestUnsubscribingItsQueueFreesASubscriptionAndLeaksNothing(t *testing.T) {
 		require.NoError(t, r.consumer(r.as("ann"), prices, audit).Close())
 		r.sendLike(fleeting, prices, "in memory")
 		require.NoError(t, fixture.ErrorOf(r.Store().Unsubscribe(r.ctx, "durable/audit")))
-		require.NoError(t, fixture.ErrorOf(r.Store().Send(r.ctx, "durable/audit", storage.Message{ID: "left by a purge that was cut short"})))
 		c := r.consumer(r.as("bob"), prices, audit)
 		require.Empty(t, r.drain(c))
 		require.NoError(t, c.Close())
 		require.ErrorIs(t, fixture.ErrorOf(r.as("ann").Consumer(r.ctx, prices, audit)), delivery.ErrForbidden)
+	})
+}
+
+func TestASubscriptionWithoutAPatternStaysItsUsers(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		require.NoError(t, r.consumer(r.as("ann"), prices, audit).Close())
+		r.send(prices, "a")
+		require.NoError(t, r.Store().RemovePattern(r.ctx, "durable/audit", "prices"))
+		pass(tidied)
+		for _, stranger := range []*delivery.Session{r.as("bob"), r.as("")} {
+			require.ErrorIs(t, fixture.ErrorOf(stranger.Consumer(r.ctx, prices, audit)), delivery.ErrForbidden)
+			require.ErrorIs(t, stranger.Unsubscribe(r.ctx, "audit"), delivery.ErrForbidden)
+		}
+		require.Len(t, r.stored("durable/audit"), 1)
+		c := r.consumer(r.as("ann"), prices, audit)
+		require.Equal(t, "a", r.next(c).ID)
+		require.NoError(t, c.Close())
+
+		r.send(prices, "b")
+		require.NoError(t, r.Store().RemovePattern(r.ctx, "durable/audit", "prices"))
+		require.NoError(t, r.as("ann").Unsubscribe(r.ctx, "audit"))
+		require.Empty(t, r.drain(r.consumer(r.as("bob"), prices, audit)))
+	})
+}
+
+func TestDeadLettersKeepASubscriptionsNameForItsUser(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		ann := r.session(delivery.SessionOptions{Mode: delivery.Client, User: delivery.User{Name: "ann"}})
+		c := r.consumer(ann, prices, audit)
+		r.send(prices, "a")
+		require.NoError(t, r.next(c).Reject(r.ctx, "bad"))
+		require.NoError(t, c.Close())
+		require.NoError(t, ann.Unsubscribe(r.ctx, "audit"))
+		require.ErrorIs(t, fixture.ErrorOf(r.as("bob").Consumer(r.ctx, prices, audit)), delivery.ErrForbidden)
+		require.NoError(t, fixture.ErrorOf(r.Store().PurgeAllDead(r.ctx, "durable/audit")))
+		r.consumer(r.as("bob"), prices, audit)
+	})
+}
+
+func TestMessagesWithoutAnOwnerOrAPatternAreOnlyForAUserWhoMayReceiveAll(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		require.NoError(t, fixture.ErrorOf(r.Store().Send(r.ctx, "durable/audit", storage.Message{ID: "a", Topic: "secret"})))
+		bob := r.session(delivery.SessionOptions{User: delivery.User{Name: "bob", MayReceive: func(d delivery.Destination) bool { return d.Name() == "prices" }}})
+		require.ErrorIs(t, fixture.ErrorOf(bob.Consumer(r.ctx, prices, audit)), delivery.ErrForbidden)
+		require.Equal(t, "a", r.next(r.consumer(r.as("ann"), prices, audit)).ID)
 	})
 }
 

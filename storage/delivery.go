@@ -44,7 +44,7 @@ type Delivery struct {
 	claimed time.Time
 	// ttl is how long after claimed the message expires at the earliest, or zero for never.
 	ttl time.Duration
-	// claimTook is how much later than that it may expire. It is set only if it has a key.
+	// claimTook is how much later than that it may expire.
 	claimTook time.Duration
 	// leases renews it, and is nil after a plain receive.
 	leases *leases

@@ -119,6 +119,9 @@ func (internalAPI) ReleasePrefetched(ctx context.Context, c *Consumer) error {
 // a comparison with [Delivery.Expires], it does not depend on this host's time of day.
 func (internalAPI) Expired(d *Delivery) bool { return d.expired() }
 
+// Arrived is a time, on this host's clock, just after the message was leased.
+func (internalAPI) Arrived(d *Delivery) time.Time { return d.claimed.Add(d.claimTook) }
+
 // RemainingTTL is the TTL to give a copy that is sent on: zero if the message never
 // expires, and otherwise positive. Like Expired, it does not depend on the time of day.
 func (internalAPI) RemainingTTL(d *Delivery) time.Duration {

@@ -14,6 +14,14 @@ func (internalAPI) HasQueue(ctx context.Context, s *Store, name string) (bool, e
 	return exists, err
 }
 
+// IsEmpty reports whether a queue has neither a message nor a dead letter, at a cost that does not grow with them.
+func (internalAPI) IsEmpty(ctx context.Context, s *Store, queue string) (bool, error) {
+	for _, err := range s.browse(ctx, queue, FirstWaiting, FirstBlocked, FirstHandedOut, FirstDelayed, FirstDead) {
+		return false, err
+	}
+	return true, nil
+}
+
 // HeldKeyPage is one read of [Store.HeldKeys], which looks at up to count keys in use.
 // A cursor is text for a link. The first is empty, and so is the one after the last page.
 func (internalAPI) HeldKeyPage(ctx context.Context, s *Store, queue, cursor string, count int) (keys []HeldKey, next string, _ error) {

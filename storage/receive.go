@@ -80,6 +80,7 @@ func (s *Store) decodeLeased(ctx context.Context, queue string, leased committer
 	deliveries := make([]*Delivery, 0, len(leased.Deliveries))
 	policy := leased.Policy.WithDefaults()
 	var deadLetters []driver.Batch
+	took := time.Since(leased.Started)
 	for i := range leased.Deliveries {
 		row := &leased.Deliveries[i]
 		m, damage := decodeSized(row.Content, row.Delivery.Size)
@@ -87,13 +88,10 @@ func (s *Store) decodeLeased(ctx context.Context, queue string, leased committer
 		d := &Delivery{
 			Message: m, Queue: queue, Attempt: row.Attempts, Lapsed: row.Lapsed, Expires: row.Expires, Note: row.Note,
 			store: s, id: m.ID, queue: queue, key: row.Key, token: row.Token, orderKey: row.OrderKey, unshared: row.Unshared,
-			attempt: row.Attempts, policy: policy, claimed: leased.Started,
+			attempt: row.Attempts, policy: policy, claimed: leased.Started, claimTook: took,
 		}
 		if !row.Expires.IsZero() {
 			d.ttl = max(row.Expires.Sub(leased.Now), 1)
-		}
-		if row.OrderKey != 0 {
-			d.claimTook = time.Since(leased.Started)
 		}
 		if damage != nil {
 			s.log.ErrorContext(ctx, "dead-lettering a message that cannot be read", "queue", queue, "error", damage)
