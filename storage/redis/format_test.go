@@ -25,9 +25,9 @@ func (p partition) downgrade() {
 	_, err := client.Pipelined(ctx, func(pipe goredis.Pipeliner) error {
 		pipe.HSet(ctx, p.key("meta"), "format", 1, "lock", client.HGet(ctx, p.key("meta"), "brokerLock").Val())
 		pipe.HDel(ctx, p.key("meta"), "brokerLock")
-		pipe.Del(ctx, p.key("spans"))
+		pipe.Del(ctx, p.key("spans"), p.key("queues"), p.key("catalog"))
 		pipe.ZRemRangeByLex(ctx, p.key("lanes"), "["+string(rune(driver.Expired)), "+")
-		for name, row := range client.HGetAll(ctx, p.key("queues")).Val() {
+		for name, row := range client.HGetAll(ctx, p.key("catalog")).Val() {
 			pipe.HSet(ctx, p.key("queues"), name, row[:queueRowSize])
 		}
 		return nil
@@ -122,6 +122,23 @@ func TestAnUpgradeKeepsTheLockAndDeniesItToTheFirstRelease(t *testing.T) {
 	first := []byte(p.meta("lock"))
 	require.Zero(t, binary.BigEndian.Uint64(first), "no fence bears its token")
 	require.Greater(t, binary.BigEndian.Uint64(first[8:]), uint64(time.Now().AddDate(100, 0, 0).UnixMicro()))
+}
+
+func TestAnUpgradeKeepsTheQueuesAndDeniesThemToTheFirstRelease(t *testing.T) {
+	s := start(t)
+	p := s.partition(t, "home")
+	// The first release's scripts do this before they store or lease a message.
+	expectDenied := func() {
+		t.Helper()
+		require.ErrorContains(t, s.client.HGet(t.Context(), p.key("queues"), queue).Err(), "WRONGTYPE")
+	}
+	expectDenied()
+	require.NoError(t, p.SetPolicy(t.Context(), queue, storage.Policy{MaxAttempts: 3}))
+	p.downgrade()
+	require.Equal(t, 3, fixture.Must(s.partition(t, "home").Queue(t.Context(), queue)).Policy.MaxAttempts)
+	expectDenied()
+	fixture.Must(s.partition(t, "heir").Adopt(t.Context(), p.Partition()))
+	expectDenied()
 }
 
 func TestFormatOneIsUpgradedWhenItIsRestoredOrAdopted(t *testing.T) {

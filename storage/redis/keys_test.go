@@ -202,7 +202,7 @@ func TestADeletedQueueLeavesNoKey(t *testing.T) {
 	require.NoError(t, p.Take().Reject(t.Context(), "bad"))
 	require.Empty(t, p.Drain())
 	p.expectCount(2)(p.DeleteQueue(t.Context(), queue))
-	for _, name := range []string{"queues", "sizes", "entries", "lanes", "spans", "holders", "held"} {
+	for _, name := range []string{"catalog", "sizes", "entries", "lanes", "spans", "holders", "held"} {
 		require.Zero(t, p.server.client.Exists(t.Context(), p.key(name)).Val(), name)
 	}
 }

@@ -28,7 +28,7 @@ func prefixOf(p driver.Partition) string {
 // keysOf lists a partition's keys in the order of lua/lib/prelude.lua. Their names are stored.
 func keysOf(p driver.Partition) arguments {
 	keys := arguments{brokerKey(p)}
-	for name := range strings.FieldsSeq("meta queues subscriptions contents references entries lanes timers memos records shelves sizes spans holders held") {
+	for name := range strings.FieldsSeq("meta queues subscriptions contents references entries lanes timers memos records shelves sizes spans holders held catalog") {
 		keys.add(prefixOf(p) + name)
 	}
 	return keys

@@ -110,4 +110,5 @@ for _, id in ipairs(redis.call('HKEYS', other.remembered)) do
 end
 
 redis.call('UNLINK', unpack(KEYS, #KEYS / 2 + 3))
+if theirFormat ~= first then shutOutFirstRelease(other, theirLock) end
 return { #ids }

@@ -5,7 +5,14 @@
 local first, upgrading, limit = text(), text(), number()
 if format ~= first and format ~= upgrading then return { format } end
 ignoreMemoryLimit()
-shutOutFirstRelease(lock)
+if format == first then
+  p.queues = partition(0).queues
+  redis.call('UNLINK', p.queues) -- a restore of format 1 may have left it
+  callInParts('HSET', p.queues, redis.call('HGETALL', p.firstQueues))
+  -- The format changes with the queues' key, since a script that fails later keeps these writes.
+  redis.call('HSET', p.meta, 'format', upgrading)
+  shutOutFirstRelease(p, lock)
+end
 
 local after, deliveries = redis.call('HGET', p.meta, 'upgraded') or '', {}
 if string.sub(after, 1, 1) ~= DELIVERY_TIMER then
@@ -24,7 +31,7 @@ end
 addToSpans(deliveries)
 
 if after then
-  redis.call('HSET', p.meta, 'format', upgrading, 'upgraded', after)
+  redis.call('HSET', p.meta, 'upgraded', after)
   return { upgrading }
 end
 redis.call('HDEL', p.meta, 'upgraded')

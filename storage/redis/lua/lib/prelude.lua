@@ -2,13 +2,13 @@
 -- argument is the fence. Stored numbers are binary, high byte first, and times are microseconds
 -- with 0 for never. A content is the envelope's length, the envelope and the body. An index
 -- is a sorted set whose scores are all zero, so its members sort by their bytes.
--- On the server, deliveries, remembered and recordIndex are named entries, memos and shelves.
+-- On the server, deliveries, remembered, recordIndex and queues are named entries, memos, shelves and catalog.
 
 local function partition(at)
   return {
     broker = KEYS[at + 1],        -- hash: the counter for keys and sequences, the number of partitions, whether a replica was seen
     meta = KEYS[at + 2],          -- hash: format, version of the subscriptions, lock, and how far an upgrade or a repair has got
-    queues = KEYS[at + 3],        -- hash: name -> QUEUE
+    firstQueues = KEYS[at + 3],   -- format 1's queues; later a set, which stops the first release
     subscriptions = KEYS[at + 4], -- index: queue, NUL, pattern
     contents = KEYS[at + 5],      -- hash: a message's ID -> digest, content; a record's sequence -> content
     references = KEYS[at + 6],    -- hash: ID -> the deliveries left, of a message that had several
@@ -22,6 +22,7 @@ local function partition(at)
     spans = KEYS[at + 14],        -- hash: a message's ID -> the keys of its first and last deliveries (see spans.lua)
     holders = KEYS[at + 15],      -- hash: queue, NUL, order key -> the holder's key, and whether it has started
     holderIndex = KEYS[at + 16],  -- index: the names in holders
+    queues = KEYS[at + 17],       -- hash: name -> QUEUE
   }
 end
 
@@ -57,16 +58,20 @@ local function lockOf(stored)
   return token, ends - now
 end
 
--- loadMeta returns the version of a partition's subscriptions, its format and its lock.
+-- loadMeta returns the version of a partition's subscriptions, its format and its lock. It has owner.queues follow the format.
 local function loadMeta(owner)
   local version, format, lock, firstLock = unpack(redis.call('HMGET', owner.meta, 'version', 'format', 'brokerLock', 'lock'))
+  if format == '1' then owner.queues = owner.firstQueues end
   return version, format, lock or firstLock
 end
 
--- shutOutFirstRelease stores the lock, and has the field that format 1 kept it in look held for ever. The first
--- release reads the format only as it opens. This stops its running brokers, its standbys and its adoptions.
-local function shutOutFirstRelease(lock)
-  redis.call('HSET', p.meta, 'brokerLock', lock, 'lock', struct.pack(LOCK, 0, 2 ^ 53) .. 'a later release')
+-- shutOutFirstRelease stops the running processes of that release, which read the format only as they open. The field
+-- that format 1 kept the lock in looks held for ever, which stops its brokers and its adoptions. The key of its queues
+-- gets another type, which fails its sends, claims and sweeps before they store a message or change one.
+local function shutOutFirstRelease(owner, lock)
+  redis.call('HSET', owner.meta, 'brokerLock', lock, 'lock', struct.pack(LOCK, 0, 2 ^ 53) .. 'a later release')
+  redis.call('UNLINK', owner.firstQueues)
+  redis.call('SADD', owner.firstQueues, 'a later release')
 end
 
 -- callInParts gives a command many arguments, in parts that fit Lua's stack, and joins the lists that it returns.
