@@ -19,6 +19,7 @@ type claim struct {
 	ready    mappings.LockReady
 	state    mappings.ReadQueue
 	dueKeys  mappings.FindDue
+	peeked   mappings.PeekDeliveries
 	due      mappings.TryLockDeliveries
 	// keys is nil unless it has met an order key.
 	keys *claimKeys
@@ -59,7 +60,7 @@ func (tx *transaction) claim(ctx context.Context, requests []driver.Claim) ([]*c
 	if err := tx.finishOwed(ctx, existing); err != nil {
 		return nil, err
 	}
-	if err := runSteps(ctx, tx, existing, (*claim).findDue, (*claim).lockDue, (*claim).readKeys); err != nil {
+	if err := runSteps(ctx, tx, existing, (*claim).findDue, (*claim).peekDue, (*claim).lockDue, (*claim).readKeys); err != nil {
 		return nil, err
 	}
 	for _, c := range existing {
@@ -104,11 +105,46 @@ func (c *claim) findDue(tx *transaction) {
 	}
 }
 
+// peekDue is for a sweep's claim on a server. It leases nothing, so whatever it locked a receiver would pass over.
+func (c *claim) peekDue(tx *transaction) {
+	if c.Scan == 0 && len(c.Receivers) == 0 && !tx.spec.Embedded && len(c.dueKeys.Rows) > 0 {
+		c.peeked.Keys = each(c.dueKeys.Rows, idOf)
+		tx.add(&c.peeked)
+	}
+}
+
 func (c *claim) lockDue(tx *transaction) {
-	if len(c.dueKeys.Rows) > 0 {
+	if len(c.peeked.Keys) > 0 {
+		c.due.Keys = c.dueForSweep()
+	} else {
 		c.due.Keys = each(c.dueKeys.Rows, idOf)
+	}
+	if len(c.due.Keys) > 0 {
 		tx.add(&c.due)
 	}
+}
+
+// dueForSweep returns the keys of the peeked deliveries that no receiver may have. If the
+// in-flight lane has more that are due than a claim reads, those must make way as well.
+func (c *claim) dueForSweep() []int64 {
+	var spent, inFlight []int64
+	now, policy := timeOf(c.state.Rows[0].Now), policyOf(c.state.Rows[0].Policy)
+	for _, row := range c.peeked.Rows {
+		if !c.isDue(row) {
+			continue
+		}
+		delivery := deliveryOf(row)
+		if delivery.Expired(now) || policy.Exhausted(delivery.CountedAttempts()) {
+			spent = append(spent, row.ID)
+		}
+		if delivery.Lane == driver.InFlight {
+			inFlight = append(inFlight, row.ID)
+		}
+	}
+	if len(inFlight) >= driver.DueLimit {
+		return distinct(append(spent, inFlight...))
+	}
+	return spent
 }
 
 // isDue is for a delivery that was found without a lock, and may have been renewed, settled or adopted since.

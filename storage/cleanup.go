@@ -195,7 +195,7 @@ func (s *Store) sweepExpired(ctx context.Context) (total Swept, _ error) {
 }
 
 // returnLapsed makes a claim without receivers on each queue that has a lapsed lease.
-// That makes its message ready or, after the last attempt, a dead letter.
+// After the last attempt, that makes its message a dead letter.
 func (s *Store) returnLapsed(ctx context.Context) error {
 	heads, err := call(ctx, s, s.driver.Heads)
 	if err != nil {

@@ -12,7 +12,8 @@ const (
 )
 
 // Claim leases the first deliveries of one queue to its receivers. With no receivers
-// it only moves what has come due. A claim on an unknown queue does not create it.
+// it only moves what has come due, and need move only what is to be set aside.
+// A claim on an unknown queue does not create it.
 //
 // A driver serves a claim in three steps: it reads a [View], calls [Claim.Plan],
 // and writes the [Plan].
