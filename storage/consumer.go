@@ -15,6 +15,8 @@ import (
 
 const defaultPrefetch = 512
 
+var errConsumerClosed = fmt.Errorf("the consumer is %w", ErrClosed)
+
 // Consume yields a queue's messages until ctx ends, the loop is left or the
 // [Wait] passes. It is a [Consumer] that closes with the loop. An error ends the loop too.
 //
@@ -147,7 +149,7 @@ func (c *Consumer) NextBatch(ctx context.Context, most int) ([]*Delivery, error)
 	defer c.nextMu.Unlock()
 	for {
 		if c.open.Err() != nil {
-			return nil, fmt.Errorf("the consumer is %w", ErrClosed)
+			return nil, errConsumerClosed
 		}
 		if err := ctx.Err(); err != nil {
 			return nil, err

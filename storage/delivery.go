@@ -3,6 +3,7 @@ package storage
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -46,6 +47,7 @@ type Delivery struct {
 	ttl time.Duration
 	// claimTook is how much later than that it may expire.
 	claimTook time.Duration
+	lease     *leaseWatch
 	// leases renews it, and is nil after a plain receive.
 	leases *leases
 	// prefetched is when it entered a consumer's buffer.
@@ -117,9 +119,16 @@ func (d *Delivery) Extend(ctx context.Context, lease time.Duration) error {
 	if err := checkLease(lease); err != nil {
 		return d.failure(err)
 	}
-	err := d.settle(ctx, driver.Settlement{Action: driver.Extend, After: ceilMicro(lease)})
-	if err == nil && d.isolation != nil {
+	started := time.Now()
+	if err := d.settle(ctx, driver.Settlement{Action: driver.Extend, After: ceilMicro(lease)}); err != nil {
+		if errors.Is(err, ErrLeaseLost) {
+			d.lease.lose()
+		}
+		return err
+	}
+	d.lease.setEnd(started.Add(lease))
+	if d.isolation != nil {
 		d.isolation.setLease(lease)
 	}
-	return err
+	return nil
 }

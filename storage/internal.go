@@ -108,11 +108,7 @@ func (internalAPI) TryNext(c *Consumer) *Delivery {
 // consumers can have it, or so that it does not overtake a message being released.
 // It waits for a call of Next that is under way.
 func (internalAPI) ReleasePrefetched(ctx context.Context, c *Consumer) error {
-	if err := c.nextMu.Lock(ctx); err != nil {
-		return err
-	}
-	defer c.nextMu.Unlock()
-	return c.releaseBuffer(ctx)
+	return c.releasePrefetched(ctx)
 }
 
 // Expired reports whether the message may have expired since it was received. Unlike

@@ -113,6 +113,9 @@ func (l *leases) close(ctx context.Context, prefetched []*Delivery) error {
 	}
 	handedOut := slices.AppendSeq(slices.Collect(maps.Keys(l.held)), maps.Keys(l.lapsing))
 	l.mu.Unlock()
+	for _, d := range handedOut {
+		d.lease.lose()
+	}
 
 	errs := l.store.settle(ctx, handedOut, driver.Settlement{Action: driver.Return})
 	for i, d := range handedOut {
@@ -177,6 +180,7 @@ func (l *leases) renew(open context.Context, deliveries []*Delivery) {
 			failed, causes = append(failed, d), append(causes, errs[i])
 		case started.After(since):
 			l.held[d] = started
+			d.lease.setEnd(started.Add(l.length))
 		}
 	}
 	l.mu.Unlock()
@@ -185,6 +189,7 @@ func (l *leases) renew(open context.Context, deliveries []*Delivery) {
 	}
 	for i, d := range failed {
 		if errors.Is(causes[i], ErrLeaseLost) {
+			d.lease.lose()
 			d.untrack()
 		}
 	}

@@ -161,6 +161,23 @@ func (c *Consumer) releaseBuffer(ctx context.Context) error {
 	return c.store.releaseUnseen(ctx, c.buffer.popAll())
 }
 
+// releasePrefetched is releaseBuffer that waits for nextMu.
+func (c *Consumer) releasePrefetched(ctx context.Context) error {
+	if err := c.nextMu.Lock(ctx); err != nil {
+		return err
+	}
+	defer c.nextMu.Unlock()
+	return c.releaseBuffer(ctx)
+}
+
+// putBack releases a delivery that was handed out but that no handler has seen, so it does not count towards the [Limit].
+func (c *Consumer) putBack(ctx context.Context, d *Delivery) error {
+	c.buffer.mu.Lock()
+	c.buffer.left++
+	c.buffer.mu.Unlock()
+	return c.store.releaseUnseen(ctx, []*Delivery{d})
+}
+
 // emptyBuffer is releaseBuffer that only logs a failure, unless ctx has ended.
 func (c *Consumer) emptyBuffer(ctx context.Context) error {
 	if err := c.releaseBuffer(ctx); ctx.Err() == nil {

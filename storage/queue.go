@@ -17,7 +17,7 @@ type (
 	Queue = driver.Queue
 )
 
-// Unlimited, as a policy's MaxAttempts, retries for ever.
+// Unlimited, as a policy's MaxAttempts, retries for ever. As [WorkOptions.Timeout], it lets a handler run for ever.
 const Unlimited = driver.Unlimited
 
 // SetPolicy replaces a queue's whole policy, for every process. A delivery that

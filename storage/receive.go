@@ -68,7 +68,7 @@ func (s *Store) claim(ctx context.Context, settings receiving) ([]*Delivery, err
 		if leased.Paused && settings.consumer != nil {
 			settings.consumer.discards.Add(1)
 		}
-		deliveries := s.decodeLeased(ctx, settings.queue, leased)
+		deliveries := s.decodeLeased(ctx, settings.queue, settings.lease, leased)
 		if len(deliveries) > 0 || len(leased.Deliveries) == 0 {
 			return deliveries, nil
 		}
@@ -76,8 +76,9 @@ func (s *Store) claim(ctx context.Context, settings receiving) ([]*Delivery, err
 }
 
 // decodeLeased dead-letters a message that cannot be read, so that it neither stops the queue nor vanishes.
-func (s *Store) decodeLeased(ctx context.Context, queue string, leased committer.Leased) []*Delivery {
+func (s *Store) decodeLeased(ctx context.Context, queue string, lease time.Duration, leased committer.Leased) []*Delivery {
 	deliveries := make([]*Delivery, 0, len(leased.Deliveries))
+	watches := make([]leaseWatch, len(leased.Deliveries))
 	policy := leased.Policy.WithDefaults()
 	var deadLetters []driver.Batch
 	took := time.Since(leased.Started)
@@ -88,8 +89,9 @@ func (s *Store) decodeLeased(ctx context.Context, queue string, leased committer
 		d := &Delivery{
 			Message: m, Queue: queue, Attempt: row.Attempts, Lapsed: row.Lapsed, Expires: row.Expires, Note: row.Note,
 			store: s, id: m.ID, queue: queue, key: row.Key, token: row.Token, orderKey: row.OrderKey, unshared: row.Unshared,
-			attempt: row.Attempts, policy: policy, claimed: leased.Started, claimTook: took,
+			attempt: row.Attempts, policy: policy, claimed: leased.Started, claimTook: took, lease: &watches[i],
 		}
+		d.lease.end = leased.Started.Add(lease)
 		if !row.Expires.IsZero() {
 			d.ttl = max(row.Expires.Sub(leased.Now), 1)
 		}

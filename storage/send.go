@@ -104,6 +104,7 @@ func (s *Store) applyWith(ctx context.Context, b *Batch, reload reloader, write 
 	if b == nil {
 		return Result{}, &WriteError{Err: invalid("the batch is nil")}
 	}
+	s.beginSettling(b.acks)
 	batch, err := b.encode(s)
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return Result{}, b.failure(batch, err)

@@ -33,9 +33,19 @@ func (s *Store) settleAll(ctx context.Context, deliveries []*Delivery, action dr
 			return &WriteError{Err: err}
 		}
 	}
+	s.beginSettling(deliveries)
 	ctx, cancel := async.WithGrace(ctx, settleGrace)
 	defer cancel()
 	return settlementError(deliveries, s.settle(ctx, deliveries, driver.Settlement{Action: action}))
+}
+
+// beginSettling notes that their holder has tried to settle those of the deliveries that are this store's.
+func (s *Store) beginSettling(deliveries []*Delivery) {
+	for _, d := range deliveries {
+		if s.checkOwn(d) == nil {
+			d.lease.beginSettling()
+		}
+	}
 }
 
 // settle writes one delivery's settlement.
@@ -46,6 +56,7 @@ func (d *Delivery) settle(ctx context.Context, how driver.Settlement) error {
 	if !how.Action.Ends() {
 		return d.failure(d.store.settle(ctx, []*Delivery{d}, how)[0])
 	}
+	d.lease.beginSettling()
 	w := settlementWrite([]*Delivery{d}, how)
 	w.Grace = settleGrace
 	results, err := d.store.committer.Write(ctx, w)
@@ -118,6 +129,11 @@ func (d *Delivery) settlement(how driver.Settlement) driver.Settlement {
 // renewed, its ID may be sent again, and any isolation for it ends.
 func (d *Delivery) untrack() {
 	d.store.unsettled.remove(d)
+	d.stopRenewing()
+}
+
+// stopRenewing lets the lease run out, and ends any isolation for it.
+func (d *Delivery) stopRenewing() {
 	if d.leases != nil {
 		d.leases.remove(d)
 	}

@@ -1,0 +1,220 @@
+package storage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/restante-mq/restante/internal/async"
+)
+
+// WorkOptions configures [Store.Work]. The zero value is the default.
+type WorkOptions struct {
+	// Concurrency is how many handlers run at once: 1 by default, and at most 10,000.
+	Concurrency int
+	// Timeout is when a handler's context ends, and its lease is no longer renewed.
+	// It is 5 minutes by default, and may be [Unlimited].
+	Timeout time.Duration
+	// Grace is how long running handlers may go on once the work is to stop, 20 seconds by default.
+	Grace time.Duration
+	// Middleware wraps the handler, the first outermost.
+	Middleware []Middleware
+	// Limiter, unless nil, is waited for before each handler starts. The wait is no part of the Timeout.
+	Limiter Limiter
+	// Receive is as for [Store.Consumer]. With a [Wait] or a [Limit], the work
+	// ends once there is nothing to take and no handler is running.
+	Receive []ReceiveOption
+}
+
+// Limiter sets a pace, as the Limiter of golang.org/x/time/rate does.
+type Limiter interface {
+	// Wait blocks until one more message may be handled, or ctx ends.
+	Wait(ctx context.Context) error
+}
+
+const maxConcurrency = 10_000
+
+func (o WorkOptions) resolve() (WorkOptions, error) {
+	o.Concurrency, o.Timeout, o.Grace = cmp.Or(o.Concurrency, 1), cmp.Or(o.Timeout, 5*time.Minute), cmp.Or(o.Grace, 20*time.Second)
+	if o.Timeout == Unlimited {
+		o.Timeout = maxDuration
+	}
+	if o.Concurrency < 0 || o.Concurrency > maxConcurrency {
+		return o, invalid("the concurrency %d is not between 1 and %d", o.Concurrency, maxConcurrency)
+	}
+	return o, cmp.Or(checkDuration("timeout", o.Timeout), checkDuration("grace", o.Grace))
+}
+
+// Work runs a [Handler] for each of a queue's messages until ctx ends, and waits out database outages.
+//
+// A handler's context has the values of ctx, but does not end with it. It ends, with one of these as its [context.Cause]:
+//
+//   - at the Timeout, [context.DeadlineExceeded];
+//   - when the lease is lost, [ErrLeaseLost];
+//   - when the Grace has passed, [ErrClosed]. A failure then refunds its attempt.
+//
+// A handler that ignores that keeps its place among the Concurrency, but not its message.
+//
+// When ctx ends, Work takes no more, releases what it has prefetched, and returns nil once the handlers have
+// finished and their messages are settled. It returns an error if that takes 5 seconds
+// longer than the Grace, or if it cannot receive for a reason that will not pass, such as [ErrClosed].
+func (s *Store) Work(ctx context.Context, queue string, handler Handler, options WorkOptions) error {
+	options, err := options.resolve()
+	if err != nil {
+		return err
+	}
+	if handler == nil {
+		return invalid("the handler is nil")
+	}
+	for _, wrap := range slices.Backward(options.Middleware) {
+		if wrap == nil {
+			return invalid("a middleware is nil")
+		}
+		handler = wrap(handler)
+	}
+	consumer, err := s.Consumer(queue, options.Receive...)
+	if err != nil {
+		return err
+	}
+	defer consumer.closeAndLog()
+	p := &pool{
+		WorkOptions: options, store: s, consumer: consumer, handler: recovering(handler), limiting: async.NewMutex(), taken: make(chan struct{}),
+		timedOut: fmt.Errorf("the handler's timeout of %v has passed: %w", options.Timeout, context.DeadlineExceeded),
+	}
+	return p.run(ctx)
+}
+
+// pool is one call of [Store.Work]: workers that share a consumer. work_attempt.go has what each does with a message.
+type pool struct {
+	WorkOptions
+	store    *Store
+	consumer *Consumer
+	handler  Handler
+	timedOut error
+
+	// taking ends when the workers are to take no more, and handling a Grace later.
+	taking, handling context.Context
+	stopTaking       context.CancelFunc
+	// failure is why they stopped, unless they were asked to or ran out of messages.
+	failure atomic.Pointer[error]
+	// limiting lets one worker at a time hold a message for the Limiter.
+	limiting async.Semaphore
+	// idle counts the workers that found nothing to take. One tries again for each receive from taken.
+	idle  atomic.Int64
+	taken chan struct{}
+
+	workers sync.WaitGroup
+}
+
+func (p *pool) run(ctx context.Context) error {
+	p.taking, p.stopTaking = context.WithCancel(ctx)
+	defer p.stopTaking()
+	handling, stopHandling := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer stopHandling(nil)
+	p.handling = handling
+	for range p.Concurrency {
+		p.workers.Go(p.work)
+	}
+	finished := make(chan struct{})
+	go func() {
+		p.workers.Wait()
+		close(finished)
+	}()
+
+	select {
+	case <-p.taking.Done():
+	case <-p.consumer.open.Done():
+		p.fail(errConsumerClosed)
+	}
+	graceOver := fmt.Errorf("the work is %w, and its grace of %v has passed", ErrClosed, p.Grace)
+	defer time.AfterFunc(p.Grace, func() { stopHandling(graceOver) }).Stop()
+	patience, cancel := async.WithGrace(handling, settleGrace)
+	defer cancel()
+	p.consumer.warnUnreleased(unlessLeaseLost(p.consumer.releasePrefetched(patience)))
+
+	var errs []error
+	if failure := p.failure.Load(); failure != nil {
+		errs = append(errs, *failure)
+	}
+	if !async.Wait(patience, finished) {
+		errs = append(errs, fmt.Errorf("handlers of queue %q had not finished after the grace of %v; their messages will be delivered again", p.consumer.settings.queue, p.Grace))
+	}
+	return errors.Join(errs...)
+}
+
+// fail stops the work, unless it is stopping already.
+func (p *pool) fail(err error) {
+	if p.taking.Err() == nil {
+		p.failure.CompareAndSwap(nil, &err)
+		p.stopTaking()
+	}
+}
+
+func (p *pool) work() {
+	for p.taking.Err() == nil {
+		switch d, err := p.take(); {
+		case d != nil:
+			p.wakeIdle()
+			p.attempt(d)
+		case errors.Is(err, ErrEmpty):
+			p.rest()
+		case err != nil:
+			p.fail(err)
+		}
+	}
+}
+
+// take returns nothing and no error if it had to put a message back.
+func (p *pool) take() (*Delivery, error) {
+	if p.Limiter != nil {
+		if err := p.limiting.Lock(p.taking); err != nil {
+			return nil, err
+		}
+		defer p.limiting.Unlock()
+	}
+	d, err := p.consumer.Next(p.taking)
+	if err != nil {
+		return nil, err
+	}
+	// The wait follows the receive, or the turns that passed on an empty queue would be used in a burst.
+	err = p.awaitLimiter()
+	if err == nil && p.taking.Err() == nil && (p.Limiter == nil || p.consumer.fresh(d)) {
+		return d, nil
+	}
+	p.consumer.warnUnreleased(unlessLeaseLost(p.consumer.putBack(p.handling, d)))
+	return nil, err
+}
+
+func (p *pool) awaitLimiter() error {
+	if p.Limiter == nil {
+		return nil
+	}
+	// A limiter may refuse at once a wait that would outlast a deadline, so it sees none.
+	ctx, cancel := async.Until(p.handling, p.taking)
+	defer cancel()
+	if err := p.Limiter.Wait(ctx); err != nil {
+		return fmt.Errorf("waiting for the limiter: %w", err)
+	}
+	return nil
+}
+
+// rest waits for a sign that there is more, since a running handler may free a key or send. The last to rest ends the work.
+func (p *pool) rest() {
+	if p.idle.Add(1) == int64(p.Concurrency) {
+		p.stopTaking()
+	}
+	async.Wait(p.taking, p.taken)
+	p.idle.Add(-1)
+}
+
+func (p *pool) wakeIdle() {
+	select {
+	case p.taken <- struct{}{}:
+	default:
+	}
+}
