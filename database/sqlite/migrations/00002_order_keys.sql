@@ -35,7 +35,8 @@ DROP TABLE restante_deliveries;
 ALTER TABLE restante_new_deliveries RENAME TO restante_deliveries;
 CREATE INDEX restante_deliveries_lane ON restante_deliveries (partition_id, queue_id, lane, place);
 CREATE INDEX restante_deliveries_expiry ON restante_deliveries (partition_id, expires) WHERE expires > 0;
-CREATE INDEX restante_deliveries_seq ON restante_deliveries (seq, queue_id);
+-- A message usually takes the key of its only delivery as its sequence, and then needs no entry here.
+CREATE INDEX restante_deliveries_seq ON restante_deliveries (seq) WHERE id <> seq;
 
 CREATE TABLE restante_holders (
   queue_id    INTEGER NOT NULL,
