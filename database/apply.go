@@ -10,7 +10,7 @@ import (
 
 // Apply usually takes three round trips at most: read what the batches depend on; write
 // them and read the heads of the claimed queues; lease and commit. A step with no answer to
-// wait for travels with the next, so plain sends take one. A dialect that does not pipeline
+// wait for travels with the next, so plain sends take one. Order keys add up to three. A dialect that does not pipeline
 // (SQL Server, Galera, a caller's MySQL pool) takes about one for each statement.
 func (d *sqlDriver) Apply(ctx context.Context, commit driver.Commit) (driver.CommitResult, error) {
 	var results []driver.BatchResult
@@ -40,7 +40,10 @@ func (d *sqlDriver) Apply(ctx context.Context, commit driver.Commit) (driver.Com
 		if err != nil {
 			return err
 		}
-		acks.write(tx)
+		if err := acks.write(ctx, tx); err != nil {
+			return err
+		}
+		tx.lockAfterWrites(commit.Claims)
 		claims, err = tx.claim(ctx, commit.Claims)
 		// Any other write that may wait for a lock needed a read first, which began the transaction.
 		tx.insertsOnly = !tx.begun && len(acks.batches) == 0 && commit.Fence == 0

@@ -1,7 +1,6 @@
 package database
 
 import (
-	"context"
 	"maps"
 	"slices"
 
@@ -19,36 +18,6 @@ type claimKeys struct {
 	skipped mappings.PeekDeliveries
 	// ahead has, for an order key, the first of those if it comes before all that the claim has.
 	ahead map[int64]int64
-}
-
-// finishOwed does the hand-overs that are owed in the claims' queues, and reads their heads again.
-func (tx *transaction) finishOwed(ctx context.Context, claims []*claim) error {
-	var owing []*claim
-	var lists []*mappings.ListLane
-	for _, c := range claims {
-		if c.state.Rows[0].Owed != 0 {
-			list := &mappings.ListLane{Partition: tx.partition, Queue: c.queue.key, Lane: int(laneOwed), Limit: driver.DueLimit}
-			tx.lockQueues(c.queue.key)
-			tx.add(list)
-			owing, lists = append(owing, c), append(lists, list)
-		}
-	}
-	if err := tx.run(ctx); err != nil || len(owing) == 0 {
-		return err
-	}
-	var lock mappings.TryLockDeliveries
-	for i, list := range lists {
-		lock.Keys = append(lock.Keys, each(list.Rows, keyOf)...)
-		owing[i].owesMore = len(list.Rows) == list.Limit
-	}
-	if err := tx.run(ctx, &lock); err != nil {
-		return err
-	}
-	tx.remove(each(lock.Rows, leaseOf))
-	if err := tx.handOverKeys(ctx); err != nil {
-		return err
-	}
-	return tx.readHeads(ctx, owing)
 }
 
 // readKeys queues nothing unless the claim has met an order key.
@@ -113,23 +82,22 @@ func (c *claim) findAhead() {
 }
 
 // viewKeys fills in the view's order keys.
-//
-// A vacant key is shown as held, and so is one whose first delivery is locked. The plan then blocks the
-// key's other deliveries, which would otherwise fill every view for as long as a caller's transaction lasts.
 func (c *claim) viewKeys(view *driver.View) {
 	c.findAhead()
 	view.Holders, view.Locked = make(map[driver.OrderKey]driver.Holder, len(c.keys.holders.Rows)), map[driver.OrderKey]bool{}
 	for _, row := range c.keys.holders.Rows {
-		view.Holders[driver.OrderKey(row.OrderKey)] = driver.Holder{Delivery: row.Delivery, Started: row.Started != 0 || row.Delivery == vacant}
-	}
-	for orderKey, delivery := range c.keys.ahead {
-		key := driver.OrderKey(orderKey)
-		view.Locked[key] = true
-		if view.Holders[key].Started {
-			delete(c.keys.ahead, orderKey)
+		key := driver.OrderKey(row.OrderKey)
+		if row.Delivery == vacant {
+			view.Locked[key] = true
 		} else {
-			view.Holders[key] = driver.Holder{Delivery: delivery, Started: true}
+			view.Holders[key] = driver.Holder{Delivery: row.Delivery, Started: row.Started != 0}
 		}
+		if row.Delivery == vacant || row.Started != 0 {
+			delete(c.keys.ahead, row.OrderKey) // it cannot take such a holder's place
+		}
+	}
+	for key := range c.keys.ahead {
+		view.Locked[driver.OrderKey(key)] = true
 	}
 }
 
@@ -153,7 +121,7 @@ func (c *claim) writeKeys(tx *transaction) {
 			delete(c.keys.ahead, key)
 			holder.Delivery = ahead
 			if ahead == vacant {
-				tx.add(&mappings.AddOwed{Partition: tx.partition, Queue: c.queue.key, OrderKey: key})
+				tx.putOff(tx.partition, c.queue.key, key)
 			}
 		}
 		changed[key] = holder

@@ -114,7 +114,7 @@ func keyAbove(last []mappings.Key) int64 {
 	return last[0].ID + 1
 }
 
-// sweepDeliveries sets More if it removed or dead-lettered any.
+// sweepDeliveries sets More if it removed or dead-lettered any, other than reminders that it had to renew.
 func (tx *transaction) sweepDeliveries(ctx context.Context, expired []mappings.Expired) (driver.SweepResult, error) {
 	if len(expired) == 0 {
 		return driver.SweepResult{}, nil
@@ -163,8 +163,9 @@ func (tx *transaction) sweepDeliveries(ctx context.Context, expired []mappings.E
 		tx.add(deadLetter)
 	}
 	tx.remove(removed)
-	result.More = len(removed)+result.DeadLettered > 0
-	return result, nil
+	err := tx.handOverKeys(ctx)
+	result.More = len(removed)+result.DeadLettered > 0 && !tx.onlyRenews(lock.Rows)
+	return result, err
 }
 
 // changeLane is one step of a purge, a replay or a recall. It finds a page of a lane and locks it. A delivery

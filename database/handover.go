@@ -36,7 +36,9 @@ type handOver struct {
 // leave comes before the write that removes locked deliveries, or moves them to the delayed, expired
 // or dead lane. The keys that they hold are handed over before the transaction claims or commits.
 func (tx *transaction) leave(to driver.Lane, leases ...mappings.Lease) {
-	tx.lockQueues(keyedQueues(leases)...)
+	if !tx.locksLate {
+		tx.lockQueues(keyedQueues(leases)...)
+	}
 	for _, lease := range leases {
 		if lease.OrderKey == 0 {
 			continue
@@ -76,31 +78,39 @@ func (tx *transaction) lockQueues(queues ...int64) {
 	}
 }
 
-// lockForHandOvers takes all of a commit's locks on queues at once, if its settlements or changes need any.
-// A hand-over locks its queue before its message, so a commit that may remove a shared message does the same for its claims.
+// lockForHandOvers takes all of a commit's locks on queues before its writes, if it changes a delivery or may remove a
+// shared message: a hand-over locks its queue before its message. Any other commit leaves them to lockAfterWrites.
 func (tx *transaction) lockForHandOvers(commit driver.Commit, known *facts) {
-	var queues []int64
-	shared := false
-	leaves := func(lease mappings.Lease) {
-		shared = shared || lease.Shared != 0
-		if lease.OrderKey != 0 {
-			queues = append(queues, lease.Queue)
-		}
-	}
+	var leaving []mappings.Lease
 	for _, row := range known.locked {
-		leaves(leaseOf(*row))
+		leaving = append(leaving, leaseOf(*row))
 	}
+	early := len(keyedQueues(leaving)) > 0
 	for i := range commit.Batches {
 		for _, s := range commit.Batches[i].Settlements {
-			if s.Action == driver.Ack || s.Action == driver.DeadLetter {
-				leaves(known.leases[s.Key])
+			lease := known.leases[s.Key]
+			if (s.Action == driver.Ack || s.Action == driver.DeadLetter) && (lease.OrderKey != 0 || lease.Shared != 0) {
+				leaving = append(leaving, lease)
 			}
 		}
 	}
-	if len(queues) == 0 && !shared {
-		return
+	tx.locksLate = !early && !slices.ContainsFunc(leaving, func(lease mappings.Lease) bool { return lease.Shared != 0 })
+	if !tx.locksLate {
+		tx.lockWithClaims(keyedQueues(leaving), commit.Claims)
 	}
-	for _, c := range commit.Claims {
+}
+
+// lockAfterWrites takes the locks for a commit's hand-overs. Until then it has not kept other commits from the queues.
+func (tx *transaction) lockAfterWrites(claims []driver.Claim) {
+	tx.locksLate = false
+	if len(tx.handOvers) > 0 {
+		tx.lockWithClaims(each(tx.handOvers, func(h *handOver) int64 { return h.queue }), claims)
+	}
+}
+
+// lockWithClaims locks the queues together with those that the claims will lock, so that all go in order.
+func (tx *transaction) lockWithClaims(queues []int64, claims []driver.Claim) {
+	for _, c := range claims {
 		if queue, _ := tx.queue(c.Queue); queue.claimsLock() {
 			queues = append(queues, queue.key)
 		}
@@ -178,7 +188,7 @@ func (h *handOver) write(tx *transaction) {
 		if row := locked[first.ID]; row != nil && driver.Lane(row.Lane) == driver.Blocked {
 			holder.Delivery, promoted = row.ID, append(promoted, row.ID)
 		} else {
-			tx.add(&mappings.AddOwed{Partition: h.partition, Queue: h.queue, OrderKey: first.OrderKey})
+			tx.putOff(h.partition, h.queue, first.OrderKey)
 		}
 		successors[first.OrderKey] = holder
 	}

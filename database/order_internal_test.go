@@ -64,11 +64,12 @@ func TestACommitLocksItsQueuesInOrderAndBeforeAnySharedMessage(t *testing.T) {
 		known facts
 		want  []int64
 	}{
-		"a plain ack":          {ack, facts{leases: map[int64]mappings.Lease{1: {Queue: 9}}}, nil},
-		"an ack with a key":    {ack, facts{leases: map[int64]mappings.Lease{1: {Queue: 9, OrderKey: racedKey}}}, []int64{racedQueue, 9}},
-		"a shared ack":         {ack, facts{leases: map[int64]mappings.Lease{1: {Queue: 9, Shared: 1}}}, []int64{racedQueue}},
-		"a change with a key":  {known: facts{locked: map[int64]*mappings.Delivery{1: {Queue: 9, OrderKey: racedKey}}}, want: []int64{racedQueue, 9}},
-		"a change that shares": {known: facts{locked: map[int64]*mappings.Delivery{1: {Queue: 9, Shared: 1}}}, want: []int64{racedQueue}},
+		"a plain ack":             {ack, facts{leases: map[int64]mappings.Lease{1: {Queue: 9}}}, nil},
+		"an ack with a key":       {ack, facts{leases: map[int64]mappings.Lease{1: {Queue: 9, OrderKey: racedKey}}}, nil},
+		"a shared ack with a key": {ack, facts{leases: map[int64]mappings.Lease{1: {Queue: 9, Shared: 1, OrderKey: racedKey}}}, []int64{racedQueue, 9}},
+		"a shared ack":            {ack, facts{leases: map[int64]mappings.Lease{1: {Queue: 9, Shared: 1}}}, []int64{racedQueue}},
+		"a change with a key":     {known: facts{locked: map[int64]*mappings.Delivery{1: {Queue: 9, OrderKey: racedKey}}}, want: []int64{racedQueue, 9}},
+		"a change that shares":    {known: facts{locked: map[int64]*mappings.Delivery{1: {Queue: 9, Shared: 1}}}, want: []int64{racedQueue}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			tx := newOfflineTransaction()
@@ -77,4 +78,17 @@ func TestACommitLocksItsQueuesInOrderAndBeforeAnySharedMessage(t *testing.T) {
 			require.Equal(t, test.want, tx.lockedQueues)
 		})
 	}
+}
+
+func TestAnAckWithAKeyLocksItsQueuesInOrderAndAfterItsWrites(t *testing.T) {
+	tx, lease := newOfflineTransaction(), mappings.Lease{ID: 1, Queue: 9, Seq: 5, OrderKey: racedKey}
+	tx.noteQueue("q", queueRef{key: racedQueue, keyed: true})
+	commit := driver.Commit{Batches: []driver.Batch{{Settlements: []driver.Settlement{{Key: 1, Action: driver.Ack}}}}, Claims: []driver.Claim{{Queue: "q"}}}
+	tx.lockForHandOvers(commit, &facts{leases: map[int64]mappings.Lease{1: lease}})
+	tx.remove([]mappings.Lease{lease})
+	tx.lockAfterWrites(commit.Claims)
+	require.Equal(t, []mappings.Command{
+		&mappings.DeleteDeliveries{Keys: []int64{1}}, &mappings.DeleteMessages{Seqs: []int64{5}},
+		&mappings.LockQueue{Queue: racedQueue}, &mappings.LockQueue{Queue: 9},
+	}, tx.queued)
 }

@@ -1,6 +1,7 @@
 package database
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"time"
@@ -115,8 +116,8 @@ func (tx *transaction) remove(leases []mappings.Lease) {
 }
 
 // directAcks are acks that are written first and judged afterwards, which spares a round trip
-// and a locking read. Each is a batch by itself and removes a message's only delivery, which has no
-// order key. So a DELETE that checks the token does all of the batch or none of it.
+// and a locking read. Each is a batch by itself and removes a message's only delivery.
+// So a DELETE that checks the token does all of the batch or none of it.
 type directAcks struct {
 	batches []driver.Batch
 	// positions has each batch's index in the commit.
@@ -135,7 +136,7 @@ func (d *sqlDriver) takeDirectAcks(commit driver.Commit) (driver.Commit, *direct
 	for i, batch := range commit.Batches {
 		for _, ack := range batch.Settlements {
 			acks.batches, acks.positions = append(acks.batches, batch), append(acks.positions, i)
-			acks.command.Acks = append(acks.command.Acks, mappings.Ack{Key: ack.Key, Token: ack.Token})
+			acks.command.Acks = append(acks.command.Acks, mappings.Ack{Key: ack.Key, Token: ack.Token, OrderKey: int64(ack.OrderKey)})
 			commit.Batches[i] = driver.Batch{}
 		}
 	}
@@ -148,16 +149,26 @@ func hasOtherSettlement(batch driver.Batch) bool {
 	}
 	alone := len(batch.Settlements) == 1 && len(batch.Inserts) == 0 && len(batch.Records) == 0 && batch.Version == 0
 	first := &batch.Settlements[0]
-	return !alone || first.Action != driver.Ack || !first.Unshared || first.OrderKey != 0
+	return !alone || first.Action != driver.Ack || !first.Unshared
 }
 
-func (a *directAcks) write(tx *transaction) {
-	if len(a.batches) > 0 {
-		a.command.Reset()
-		a.command.Partition = tx.partition
-		tx.add(&a.command)
-		tx.deadRows += len(a.batches)
+// write queues the acks. If any has an order key it sends them, to learn which keys to hand over.
+func (a *directAcks) write(ctx context.Context, tx *transaction) error {
+	if len(a.batches) == 0 {
+		return nil
 	}
+	a.command.Reset()
+	a.command.Partition = tx.partition
+	tx.add(&a.command)
+	tx.deadRows += len(a.batches)
+	if !slices.ContainsFunc(a.command.Acks, func(ack mappings.Ack) bool { return ack.OrderKey != 0 }) {
+		return nil
+	}
+	if err := tx.run(ctx); err != nil {
+		return err
+	}
+	tx.leave(gone, a.command.Rows...)
+	return nil
 }
 
 // judge fills in the results, once the transaction has committed.

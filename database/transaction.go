@@ -45,6 +45,10 @@ type transaction struct {
 	lockedQueues []int64
 	// handOvers are those that it has yet to do. See leave.
 	handOvers []*handOver
+	// locksLate is true while leave takes no lock. See lockForHandOvers.
+	locksLate bool
+	// reminders counts, by queue, the hand-overs that it has put off.
+	reminders map[int64]int
 
 	// partitionChecked is true once the partition's key needs no further check.
 	partitionChecked bool

@@ -2,10 +2,16 @@ package integration
 
 import (
 	"context"
+	"errors"
+	"math"
+	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/restante-mq/restante/integration/faultdriver"
 	"github.com/restante-mq/restante/storage"
+	"github.com/restante-mq/restante/storage/driver"
 )
 
 // keyed returns a message whose body is its ID, and whose key is the first letter of that.
@@ -280,6 +286,61 @@ func TestAKeyKeepsItsOrderPastAnOpenOutboxThatCancelsItsNextMessage(t *testing.T
 			}
 			c.requireNoKeyHeld()
 		}
+	})
+}
+
+func TestAnOpenOutboxThatCancelsInManyKeysCostsOthersLittle(t *testing.T) {
+	const keys = driver.DueLimit + 10
+	on(t, []engine{onPostgres, onMariaDB}, func(s *site) {
+		// A store that spins uses up the transactions that it is allowed, and its call fails.
+		var allowed atomic.Int64
+		allowed.Store(math.MaxInt64)
+		store := s.openWith(faultdriver.Hooked(s.dialect.Open, func(method string, call func() error) error {
+			if (method == "Apply" || method == "Sweep") && allowed.Add(-1) < 0 {
+				return errors.New("too many transactions")
+			}
+			return call()
+		}))
+		s.exec("CREATE TABLE orders (id INT PRIMARY KEY)")
+		c := &caller{site: s, store: store, way: way{engine: s.engine}}
+		var sends, cancels storage.Batch
+		for i := range 2 * keys {
+			sends.Send(queue, storage.Message{ID: strconv.Itoa(i), Key: strconv.Itoa(i % keys)})
+			if i >= keys {
+				cancels.Cancel(queue, strconv.Itoa(i))
+			}
+		}
+		_, err := store.Apply(s.ctx, &sends)
+		s.must.NoError(err)
+		var holders []*storage.Delivery
+		for len(holders) < keys {
+			taken, err := store.Receive(s.ctx, queue, storage.Max(storage.MaxReceive), storage.Lease(time.Hour))
+			s.must.NoError(err)
+			s.must.NotEmpty(taken)
+			holders = append(holders, taken...)
+		}
+		s.must.Empty(s.drain(store, queue))
+		acked := c.holding("a1", "a2")
+
+		open := c.begin()
+		_, err = open.Apply(s.ctx, &cancels)
+		s.must.NoError(err)
+		s.must.NoError(store.Ack(s.ctx, holders...))
+		c.inTransaction(func(tx transaction) error { return tx.Ack(s.ctx, acked) })
+
+		lastKey := func() int { return s.number("SELECT MAX(id) FROM restante_deliveries") }
+		before := lastKey()
+		allowed.Store(3) // a receive, its ack, and a receive of nothing
+		s.must.Equal([]string{"a2"}, s.drain(store, queue))
+		s.must.Less(lastKey()-before, keys/10, "rows written")
+		allowed.Store(3)
+		_, err = store.Sweep(s.ctx)
+		s.must.NoError(err)
+
+		allowed.Store(math.MaxInt64)
+		s.must.NoError(open.rollback())
+		s.must.Len(s.drain(store, queue), keys)
+		c.requireNoKeyHeld()
 	})
 }
 

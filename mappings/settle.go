@@ -81,14 +81,15 @@ type RestoreDelivery struct {
 // DeleteDeliveries removes deliveries, but not their messages.
 type DeleteDeliveries ExecOnKeys
 
-// Ack is the key of a delivery to acknowledge, and the token that it must still have.
+// Ack is the key of a delivery to acknowledge, and the token and order key that it must have.
 type Ack struct {
-	Key   int64 `db:"key"`
-	Token int64 `db:"token"`
+	Key      int64 `db:"key"`
+	Token    int64 `db:"token"`
+	OrderKey int64 `db:"order_key"`
 }
 
 // AckUnsharedDeliveries removes and gives the deliveries that still have their tokens and are
-// their message's only one, with no order key. It removes those messages too.
+// their message's only one. It removes those messages too.
 type AckUnsharedDeliveries struct {
 	Query[Lease]
 	Partition int64 `db:"partition"`

@@ -109,23 +109,6 @@ func TestAReceiveGetsPastAStuckKeyInAFewCommits(t *testing.T) {
 	})
 }
 
-func TestAReceiveLooksPastAKeyThatAnotherTransactionHasLocked(t *testing.T) {
-	simulate(t, func(t *testing.T, r *rig) {
-		r.sendKeyed("locked", "a", "b")
-		r.send("free")
-		r.intercept(func(_ context.Context, commit driver.Commit, apply func() (driver.CommitResult, error)) (driver.CommitResult, error) {
-			for i, claim := range commit.Claims {
-				commit.Claims[i].Planner = func(view driver.View) driver.Plan {
-					view.Locked = map[driver.OrderKey]bool{driver.OrderKeyOf("locked"): true}
-					return claim.Plan(view)
-				}
-			}
-			return apply()
-		})
-		require.Equal(t, "free", r.take().ID)
-	})
-}
-
 func TestAQueueThatIsHeldUpCostsNoMoreThanItsPolls(t *testing.T) {
 	for name, holdUp := range map[string]func(*rig, *storage.Delivery) error{
 		"blocked": func(*rig, *storage.Delivery) error { return nil },

@@ -78,8 +78,8 @@ type View struct {
 	Paused  bool
 	// Holders has those of the order keys in Ready and Due.
 	Holders map[OrderKey]Holder
-	// Locked has the order keys of the deliveries that Ready and Due leave out because
-	// another transaction has locked them, so that nothing overtakes those.
+	// Locked has the order keys whose next delivery is left out because another transaction has locked it.
+	// The plan blocks the key's others, and the driver must see that the key is handed over to them in time.
 	Locked map[OrderKey]bool
 }
 

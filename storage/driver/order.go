@@ -92,14 +92,17 @@ func newKeyOrder(view View, plan *Plan) *keyOrder {
 	return k
 }
 
-// mustWait reports whether another delivery has d's key. A holder that is leaving counts,
-// since its hand-over must choose among all of the key's deliveries.
+// mustWait reports whether another delivery has d's key, or a locked one is to have it. A holder
+// that is leaving counts, since its hand-over must choose among all of the key's deliveries.
 func (k *keyOrder) mustWait(d Delivery) bool {
 	if leased, found := k.leased[d.OrderKey]; found {
 		return leased != d.Key
 	}
 	holder, held := k.view.Holders[d.OrderKey]
-	return held && holder.Delivery != d.Key && (holder.Started || k.leaving[holder.Delivery])
+	if holder.Started {
+		return holder.Delivery != d.Key
+	}
+	return k.view.Locked[d.OrderKey] || held && holder.Delivery != d.Key && k.leaving[holder.Delivery]
 }
 
 // firstOfEach returns the deliveries that have no order key, and for each key the one that may be leased.
@@ -109,7 +112,7 @@ func (k *keyOrder) firstOfEach(deliveries []Delivery) []Delivery {
 	for _, d := range deliveries {
 		if hasOrderKey(d) {
 			resumes := k.view.Holders[d.OrderKey] == Holder{Delivery: d.Key, Started: true}
-			if !resumes && (seen[d.OrderKey] || k.mustWait(d) || k.view.Locked[d.OrderKey]) {
+			if !resumes && (seen[d.OrderKey] || k.mustWait(d)) {
 				continue
 			}
 			seen[d.OrderKey] = true

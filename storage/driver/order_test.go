@@ -156,7 +156,16 @@ func TestPlanLetsNothingOvertakeALockedDeliveryOfItsKey(t *testing.T) {
 	plan := driver.Claim{Token: 9, Scan: 5, Receivers: []driver.Receiver{{Count: 5, Bytes: 100}}}.Plan(view)
 	require.Len(t, plan.Lease[0], 1)
 	require.Equal(t, other.Key, plan.Lease[0][0].Key)
-	require.Empty(t, plan.Block, "its key has no holder that would bring it back")
+	require.Equal(t, []driver.Delivery{behind}, plan.Block)
+
+	view.Ready, view.Holders = view.Ready[:1], map[driver.OrderKey]driver.Holder{1: {Delivery: behind.Key}}
+	claim := driver.Claim{Token: 9, Scan: 1, Receivers: []driver.Receiver{{Count: 1, Bytes: 100}}}
+	plan = claim.Plan(view)
+	require.Equal(t, []driver.Delivery{behind}, plan.Block, "a holder that has not started gives way")
+	require.True(t, plan.More, "it may hide other keys")
+
+	view.Holders[1] = driver.Holder{Delivery: behind.Key, Started: true}
+	require.Len(t, claim.Plan(view).Lease[0], 1, "a holder that has started keeps its key")
 }
 
 func TestPlanLeasesNothingWhilePausedOrHeldByADeadLetter(t *testing.T) {

@@ -82,10 +82,6 @@ func (cl *claim) plan(view driver.View, hasRoom bool) driver.Plan {
 		plan = cl.request.Plan(view)
 	}
 	cl.size, cl.suspect, cl.paused, cl.postponed = 0, plan.Suspect, view.Paused, !hasRoom
-	// A short scan may show only deliveries whose keys another transaction has locked, and hide the rest.
-	if len(view.Locked) > 0 && len(view.Ready) >= cl.request.Scan && cl.request.Scan < scanPerClaim {
-		plan.More = true
-	}
 	for _, deliveries := range plan.Lease {
 		for i := range deliveries {
 			cl.size += deliveries[i].Size
