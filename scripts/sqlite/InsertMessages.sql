@@ -3,8 +3,9 @@
 UPDATE sqlite_sequence SET seq = (SELECT max(seq) FROM restante_messages)
 WHERE name = 'restante_deliveries' AND seq < (SELECT max(seq) FROM restante_messages);
 
+-- Before the first delivery the subquery may give NULL, and for that SQLite takes the next key.
 INSERT OR FAIL INTO restante_messages (seq, partition_id, id, digest, refs, envelope, body)
-SELECT {last_delivery} + 1 + column1, :partition, column2, column3, column4, column5, column6
+SELECT (SELECT seq FROM sqlite_sequence WHERE name = 'restante_deliveries') + 1 + column1, :partition, column2, column3, column4, column5, column6
 FROM (VALUES [[(:messages.ordinal, :messages.id, :messages.digest, :messages.refs, :messages.envelope, :messages.body)]]);
 
 -- Their sequences are above all others and have no gap, so the messages are the last count.
