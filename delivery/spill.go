@@ -166,7 +166,7 @@ func (q *queue) writePageLocked() {
 	page, bytes := s.takePage()
 	s.written = true
 	succeeded := b.useTempLocked(func() error {
-		_, err := b.temp.SendMany(b.ctx, s.tempQueue, encodePage(page))
+		_, err := b.temp.SendMany(b.ctx, s.tempQueue, encodePage(page), storage.Internal(private.Key{}).Untraced())
 		return err
 	})
 	if !succeeded && !s.dropped {

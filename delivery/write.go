@@ -82,13 +82,14 @@ func (m *send) addTo(batch *storage.Batch) {
 	if !m.expires.IsZero() && m.Delay == 0 { // a delay runs from the write, and must stay within the TTL
 		message.TTL = max(time.Until(m.expires), 1)
 	}
-	var options []storage.SendOption
+	untraced := storage.Internal(private.Key{}).Untraced()
+	options := []storage.SendOption{untraced}
 	if m.resendOnly {
-		options = []storage.SendOption{storage.Internal(private.Key{}).DryRun(), storage.Mandatory()}
+		options = append(options, storage.Internal(private.Key{}).DryRun(), storage.Mandatory())
 	}
 	switch {
 	case !m.persistent:
-		batch.SendTo(m.storedIn, message)
+		batch.SendTo(m.storedIn, message, untraced)
 	case !m.to.IsTopic():
 		batch.Send(m.to.name, message, options...)
 	case m.scheduled():

@@ -26,9 +26,9 @@ type Batch struct {
 // outgoing is a send or a publish, with its [SendOption] values. A publish has no queues here: [Store.route] finds them.
 type outgoing struct {
 	Message
-	queues                  []string
-	publish, mandatory, dry bool
-	remember                time.Duration
+	queues                            []string
+	publish, mandatory, dry, untraced bool
+	remember                          time.Duration
 }
 
 type recordWrite struct {
@@ -181,6 +181,9 @@ func (b *Batch) checkResends() error {
 	return nil
 }
 
+// batchBytes is the [LimitError.What] of [MaxBatchBytes].
+const batchBytes = "bytes in a batch"
+
 // encoder turns the messages of one batch into content, and keeps their total size.
 type encoder struct {
 	maxBody int
@@ -207,7 +210,7 @@ func (e *encoder) content(m Message) (driver.Content, error) {
 	// The body is copied because a write can outlive a caller that gives up on it.
 	content := driver.Content{ID: m.ID, Envelope: encodeEnvelope(&m), Body: bytes.Clone(m.Body)}
 	e.size += content.Size()
-	return content, checkSize("bytes in a batch", e.size, MaxBatchBytes)
+	return content, checkSize(batchBytes, e.size, MaxBatchBytes)
 }
 
 func (e *encoder) insert(o *outgoing) (driver.Insert, error) {

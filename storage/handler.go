@@ -39,7 +39,7 @@ func recovering(handle Handler) Handler {
 		defer func() {
 			if cause := recover(); cause != nil {
 				// The stack is cut at MaxReason, so a long value must leave it room.
-				err = fmt.Errorf("panic: %.1000v\n\n%s", fmt.Sprint(cause), debug.Stack())
+				err = &attemptError{"panic", fmt.Sprintf("panic: %.1000v\n\n%s", fmt.Sprint(cause), debug.Stack())}
 			}
 		}()
 		return handle(ctx, d)

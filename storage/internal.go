@@ -54,6 +54,11 @@ func (internalAPI) DryRun() SendOption {
 	return func(o *outgoing) { o.dry = true }
 }
 
+// Untraced keeps a broker's write from the [Tracer]. It joins unrelated clients' messages, which keep the context that they came with.
+func (internalAPI) Untraced() SendOption {
+	return func(o *outgoing) { o.untraced = true }
+}
+
 // MayBeOneCallersFault reports whether a joint write may have failed over just one
 // of its parts, so that it is worth splitting.
 func (internalAPI) MayBeOneCallersFault(err error) bool { return committer.MayBeOneCallersFault(err) }

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -25,6 +26,8 @@ type leaseWatch struct {
 	settling, lost bool
 	listeners      []func()
 	closed         chan struct{}
+	// failure is the holder's nack or rejection, if the store has a [Tracer].
+	failure atomic.Pointer[attemptError]
 }
 
 // onLoss has listener called once, at once if the lease is lost already. It must not use the watch.

@@ -46,6 +46,8 @@ type Options struct {
 	SettingsFile string
 	// Logger takes warnings. By default it is [slog.Default].
 	Logger *slog.Logger
+	// Tracer, unless nil, makes spans for sends, publishes and handling: see package adapters/otel.
+	Tracer Tracer
 }
 
 func (o Options) resolve() (Options, error) {

@@ -98,12 +98,20 @@ func (s *Store) Apply(ctx context.Context, b *Batch) (Result, error) {
 	return result, err
 }
 
-// applyWith encodes and routes a batch, and passes it to write, which is the committer or an
-// outbox. If the subscriptions have changed meanwhile, it routes and writes it again.
+// applyWith takes every batch to write, which is the committer or an outbox.
 func (s *Store) applyWith(ctx context.Context, b *Batch, reload reloader, write func(driver.Batch) (driver.BatchResult, error)) (Result, error) {
 	if b == nil {
 		return Result{}, &WriteError{Err: invalid("the batch is nil")}
 	}
+	if s.traces(b) {
+		return s.applyTraced(ctx, b, func(b Batch) (Result, error) { return s.writeBatch(ctx, &b, reload, write) })
+	}
+	return s.writeBatch(ctx, b, reload, write)
+}
+
+// writeBatch encodes and routes a batch, and passes it to write. If the
+// subscriptions have changed meanwhile, it routes and writes it again.
+func (s *Store) writeBatch(ctx context.Context, b *Batch, reload reloader, write func(driver.Batch) (driver.BatchResult, error)) (Result, error) {
 	s.beginSettling(b.acks)
 	batch, err := b.encode(s)
 	if err := cmp.Or(err, ctx.Err()); err != nil {

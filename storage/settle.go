@@ -57,6 +57,7 @@ func (d *Delivery) settle(ctx context.Context, how driver.Settlement) error {
 		return d.failure(d.store.settle(ctx, []*Delivery{d}, how)[0])
 	}
 	d.lease.beginSettling()
+	d.traceSettlement(how)
 	w := settlementWrite([]*Delivery{d}, how)
 	w.Grace = settleGrace
 	results, err := d.store.committer.Write(ctx, w)

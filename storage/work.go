@@ -83,7 +83,7 @@ func (s *Store) Work(ctx context.Context, queue string, handler Handler, options
 	}
 	defer consumer.closeAndLog()
 	p := &pool{
-		WorkOptions: options, store: s, consumer: consumer, handler: recovering(handler), limiting: async.NewMutex(), taken: make(chan struct{}),
+		WorkOptions: options, store: s, consumer: consumer, handler: s.tracing(recovering(handler)), limiting: async.NewMutex(), taken: make(chan struct{}),
 		timedOut: fmt.Errorf("the handler's timeout of %v has passed: %w", options.Timeout, context.DeadlineExceeded),
 	}
 	return p.run(ctx)

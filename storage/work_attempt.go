@@ -6,6 +6,8 @@ import (
 	"fmt"
 )
 
+var errGoexit = errors.New("the handler ended its goroutine")
+
 // attempt runs the handler on a message, and settles it.
 func (p *pool) attempt(d *Delivery) {
 	leased, lose := context.WithCancelCause(p.handling)
@@ -28,7 +30,7 @@ func (p *pool) attempt(d *Delivery) {
 	returned := false
 	defer func() {
 		if !returned { // runtime.Goexit, which t.FailNow calls, takes the worker with it
-			err = errors.New("the handler ended its goroutine")
+			err = errGoexit
 			defer p.workers.Go(p.work)
 		}
 		stopWatching()

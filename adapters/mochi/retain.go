@@ -12,6 +12,7 @@ import (
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/restante-mq/restante/delivery"
+	"github.com/restante-mq/restante/internal/private"
 	"github.com/restante-mq/restante/storage"
 )
 
@@ -229,7 +230,7 @@ func (h *hook) queueRetained(sc *sessionConn, batch *storage.Batch, subs []packe
 		}
 		if m != nil {
 			pk := retainedOptions(sub, m.qos).applyTo(m.packet())
-			batch.Send(sc.session.queue, forSessionsUpTo(sc.session.number.Load(), encodeMessage(&pk)))
+			batch.Send(sc.session.queue, forSessionsUpTo(sc.session.number.Load(), encodeMessage(&pk)), storage.Internal(private.Key{}).Untraced())
 			size += m.size()
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	mqtt "github.com/mochi-mqtt/server/v2"
 	"github.com/mochi-mqtt/server/v2/packets"
 
+	"github.com/restante-mq/restante/internal/private"
 	"github.com/restante-mq/restante/storage"
 )
 
@@ -106,7 +107,7 @@ func (h *hook) storeCopies(p *publication, recipients []recipient, lastNumber ui
 		if p.unrefusable {
 			m.ID = uuid.NewString() // so that a retry does not store it twice
 		}
-		p.batch.SendTo(c.queues, m)
+		p.batch.SendTo(c.queues, m, storage.Internal(private.Key{}).Untraced())
 		p.queued, p.grows = p.queued+p.message.size()*int64(len(c.queues)), true
 	}
 	if p.grows && h.limits.Store > 0 && !p.unrefusable && !p.waitedForStore && (!h.storeMeasured.Load() || h.budget.StoreFull()) {

@@ -62,15 +62,18 @@ func (s *subscription) deliver(ctx, storing context.Context) error {
 		}
 		m := decode(&d.Message)
 		handling, cancel := context.WithCancel(ctx)
+		handling, endSpan := d.Trace(handling)
 		m.SetContext(handling)
 		select {
 		case s.out <- m:
 		case <-ctx.Done():
+			endSpan(ctx.Err())
 			cancel()
 			return ctx.Err()
 		}
 		s.settlers.Go(func() {
-			settle := awaitHandler(ctx, m, d)
+			settle, failure := awaitHandler(ctx, m, d)
+			endSpan(failure)
 			cancel()
 			if settle != nil {
 				s.store(ctx, storing, d, settle)
@@ -79,21 +82,27 @@ func (s *subscription) deliver(ctx, storing context.Context) error {
 	}
 }
 
-// awaitHandler returns the write that settles the delivery, or nil if it is to be released.
-func awaitHandler(ctx context.Context, m *message.Message, d *storage.Delivery) func(context.Context) error {
+// awaitHandler returns the write that settles the delivery, or nil if it is to be released, and why the handling failed.
+func awaitHandler(ctx context.Context, m *message.Message, d *storage.Delivery) (settle func(context.Context) error, failure error) {
 	select {
 	case <-m.Acked():
 	case <-m.Nacked():
 	case <-ctx.Done():
 	}
 	if async.IsClosed(m.Acked()) {
-		return d.Ack
+		return d.Ack, nil
 	}
 	if ctx.Err() != nil {
-		return nil // a handler that nacks now was cancelled, which is not the message's fault
+		return nil, ctx.Err() // a handler that nacks now was cancelled, which is not the message's fault
 	}
-	return func(ctx context.Context) error { return d.Nack(ctx, nackReason) }
+	return func(ctx context.Context) error { return d.Nack(ctx, nackReason) }, nackError{}
 }
+
+// nackError is a Nack, as a span shows it.
+type nackError struct{}
+
+func (nackError) Error() string     { return nackReason }
+func (nackError) ErrorType() string { return "nacked" }
 
 // store retries a settlement through an outage, since the handler cannot learn that it failed.
 func (s *subscription) store(ctx, storing context.Context, d *storage.Delivery, settle func(context.Context) error) {

@@ -100,7 +100,11 @@ func (t trial) arriveWhole() {
 		storage.Message{
 			ID: "naïve id", Topic: "orders.new", Body: []byte("\x00\xff\r\n"),
 			Headers: map[string]string{"Trace-ID": "a: b", "lower": "é", "blank": ""},
-		})
+		},
+		// Each broker's instrumentation reads these as text, from its own kind of header and under these very names.
+		storage.Message{ID: "traced", Headers: map[string]string{
+			"traceparent": "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01", "tracestate": "shop=a:1,bank=b",
+		}})
 	t.Put(messages...)
 	t.Drain(t.target, relay.Options{})
 	require.Equal(t, messages, t.read())

@@ -1,0 +1,2 @@
+// Package otel tests adapters/otel with OpenTelemetry's SDK.
+package otel
