@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"database/sql"
 	"errors"
 	"fmt"
 	"os"
@@ -26,23 +25,6 @@ const (
 	// creationTimeout is that bound for creating a queue, which the caller's transaction can do instead.
 	creationTimeout = 2 * time.Second
 )
-
-// Tx is a caller's transaction, for the Outbox method of a store on the same
-// database. On SQLite it holds the one write lock, so the store's other writes
-// wait until it ends.
-func Tx(tx *sql.Tx) driver.Transaction {
-	if tx == nil {
-		return nil
-	}
-	return NewTransaction(engine.OneByOne{Querier: tx})
-}
-
-// NewTransaction is for the dialects' packages.
-func NewTransaction(sender engine.Sender) driver.Transaction { return callerTx{sender} }
-
-type callerTx struct{ sender engine.Sender }
-
-func (callerTx) IsTransaction() {}
 
 // outbox is one call's use of a caller's transaction.
 //
@@ -243,6 +225,9 @@ func (d *sqlDriver) join(ctx context.Context, tx driver.Transaction) (*outbox, e
 	callers, ok := tx.(callerTx)
 	if !ok {
 		return nil, fmt.Errorf("%w: the transaction is not that of a SQL database", driver.ErrInvalid)
+	}
+	if callers.refusal != nil {
+		return nil, callers.refusal
 	}
 	o := &outbox{scope: d.newScope(), sender: callers.sender, taken: map[string]bool{}}
 	// A file without our tables refuses the lock. That error waits, since checkServer explains it better.

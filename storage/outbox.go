@@ -77,7 +77,7 @@ func (o *Outbox) Apply(ctx context.Context, b *Batch) (Result, error) {
 	s := o.store
 	return s.applyWith(ctx, b, o.reloadRoutes, func(batch driver.Batch) (driver.BatchResult, error) {
 		if o.tx == nil {
-			return driver.BatchResult{}, invalid("the transaction is nil")
+			return driver.BatchResult{}, invalid("the transaction is nil; pass one through database.Tx or postgres.Tx")
 		}
 		if err := s.enter(); err != nil {
 			return driver.BatchResult{}, err

@@ -7,7 +7,6 @@ import (
 	"embed"
 	"errors"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/restante-mq/restante/database"
@@ -33,15 +32,6 @@ func Open(ctx context.Context, config driver.Config) (driver.Driver, error) {
 // several hosts and leads to another than the primary, the store connects by itself.
 func Use(db *sql.DB) driver.Opener {
 	return dialect(func(ctx context.Context, _ string) (engine.Pool, error) { return borrow(ctx, db) }).Open
-}
-
-// Tx is a caller's transaction, for the Outbox method of a store on the same
-// database. For a *sql.Tx, see [database.Tx].
-func Tx(tx pgx.Tx) driver.Transaction {
-	if tx == nil {
-		return nil
-	}
-	return database.NewTransaction(pgxSender{tx})
 }
 
 // Dialect gives access to the migrations.

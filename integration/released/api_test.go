@@ -27,12 +27,12 @@ var neverFrozen = regexp.MustCompile(`(^|/)(internal|integration|docs|cmd|mappin
 
 func TestTheNamesThatTheDocsShowAreKept(t *testing.T) {
 	api := loadAPI(t, "../..")
-	kepttest.CheckSome(t, "testdata/api.txt", texts(api.declarations), texts(api.shown(t, os.DirFS("../.."))))
+	kepttest.CheckSome(t, "testdata/api.txt", api.kept(t), texts(api.shown(t, os.DirFS("../.."))))
 }
 
 // The file has what [api.shown] found in the first release, described as that release declared it.
 func TestTheNamesThatTheFirstReleaseShowedAreKept(t *testing.T) {
-	kepttest.CheckSome(t, "testdata/1/api.txt", texts(loadAPI(t, "../..").declarations), nil)
+	kepttest.CheckSome(t, "testdata/1/api.txt", loadAPI(t, "../..").kept(t), nil)
 }
 
 // The compiler does not tell a driver's author of a new field, so the version must.
@@ -48,6 +48,27 @@ func TestTheDriversTypesChangeOnlyWithItsVersion(t *testing.T) {
 type api struct {
 	importer     types.Importer
 	declarations []declaration
+}
+
+// kept returns the declarations, and the former ones of functions whose one parameter has become an
+// interface. Such a promise holds for as long as the function takes the former type.
+func (a api) kept(t *testing.T) []string {
+	lookUp := func(path, name string) types.Type {
+		p, err := a.importer.Import(path)
+		require.NoError(t, err)
+		return p.Scope().Lookup(name).Type()
+	}
+	lines := texts(a.declarations)
+	for path, former := range map[string]types.Type{
+		"database":          types.NewPointer(lookUp("database/sql", "Tx")),
+		"database/postgres": lookUp("github.com/jackc/pgx/v5", "Tx"),
+	} {
+		widened := path + ": func Tx(Querier) _"
+		if slices.Contains(lines, widened) && types.AssignableTo(former, lookUp(module+path, "Querier")) {
+			lines = append(lines, strings.Replace(widened, "Querier", former.String(), 1))
+		}
+	}
+	return lines
 }
 
 // loadAPI compiles the module in a folder.
