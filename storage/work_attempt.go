@@ -68,10 +68,20 @@ func (p *pool) conclude(d *Delivery, failure, interruption error) {
 		settle = func(ctx context.Context) error { return d.Nack(ctx, reason) }
 	}
 
+	ctx := p.handling
+	if !untouched {
+		// The handler may have left a transaction open on the message, which must not keep the worker for ever.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, p.consumer.settings.lease)
+		defer cancel()
+	}
+	err := settle(ctx)
+	if IsTransient(err) && ctx.Err() == nil {
+		p.warn(d, "cannot settle a message; will keep trying", err)
+	}
 	// After another try at settling, a lost lease most likely means that the try succeeded.
-	err := settle(p.handling)
-	for delay := (backoff{}); IsTransient(err) && p.store.sleep(p.handling, delay.next()) == nil; untouched = false {
-		err = settle(p.handling)
+	for delay := (backoff{}); IsTransient(err) && p.store.sleep(ctx, delay.next()) == nil; untouched = false {
+		err = settle(ctx)
 	}
 	if err != nil && (untouched || !errors.Is(err, ErrLeaseLost)) {
 		p.warn(d, "cannot settle a message, which may be handled again", err)
