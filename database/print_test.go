@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	mysqldriver "github.com/go-sql-driver/mysql"
+	mssqldriver "github.com/microsoft/go-mssqldb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -69,7 +70,6 @@ func (db emptyDatabase) prepare(t *testing.T, statement string, parameters int) 
 
 func TestEachPrintedStatementPrepares(t *testing.T) {
 	comment := regexp.MustCompile(`(?m)^-- .*\n`)
-	// SQL Server is left out, since its driver prepares nothing.
 	for _, engine := range []string{"sqlite", "postgres", "citus", "mariadb", "mysql"} {
 		t.Run(engine, func(t *testing.T) {
 			db := newEmptyDatabase(t, engine)
@@ -91,5 +91,40 @@ func TestEachPrintedStatementPrepares(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// SQL Server's driver prepares nothing, so the statements are run, with made-up arguments.
+func TestSQLServerRunsEachPrintedStatement(t *testing.T) {
+	parameter := regexp.MustCompile(`(?m)^-- @p\d+: .* \((\w+)\)\n`)
+	ctx, db := t.Context(), newEmptyDatabase(t, "mssql")
+	_, err := db.dialect.Migrate(ctx, db.config)
+	require.NoError(t, err)
+	conn, err := db.admin.Conn(ctx)
+	require.NoError(t, err)
+	defer conn.Close()
+	for _, name := range database.Commands() {
+		text, err := db.dialect.CommandSQL(name, db.config.Schema, false)
+		require.NoError(t, err)
+		if name != "Begin" && !strings.HasSuffix(name, "Session") {
+			_, err = conn.ExecContext(ctx, "BEGIN TRANSACTION SAVE TRANSACTION r1")
+			require.NoError(t, err)
+		}
+		for printed := range strings.SplitSeq(text, "\n\n") {
+			var args []any
+			for i, match := range parameter.FindAllStringSubmatch(printed, -1) {
+				args = append(args, map[string]any{"integer": i + 1, "bytes": []byte{byte(i + 1)}, "text": "1"}[match[1]])
+			}
+			_, err := conn.ExecContext(ctx, printed, args...)
+			// The arguments may clash with a row, find none, or fail one of the scripts' own checks.
+			const duplicateKey, duplicateInIndex, missingValue, lostRace = 2627, 2601, 515, 51205
+			if refusal, ok := errors.AsType[mssqldriver.Error](err); ok &&
+				(refusal.Number == duplicateKey || refusal.Number == duplicateInIndex || refusal.Number == missingValue || refusal.Number == lostRace) {
+				break
+			}
+			assert.NoError(t, err, "%s:\n%s", name, printed)
+		}
+		_, err = conn.ExecContext(ctx, "IF @@TRANCOUNT > 0 ROLLBACK")
+		require.NoError(t, err)
 	}
 }
