@@ -2,9 +2,13 @@ package mochi_test
 
 import (
 	"errors"
+	"slices"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/mochi-mqtt/server/v2/packets"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/restante-mq/restante/integration/fixture"
@@ -66,18 +70,31 @@ func TestNothingIsLeftOfEndedSessions(t *testing.T) {
 	if fixture.Large() {
 		count = 100_000
 	}
-	for _, id := range fixture.Numbers(0, count) {
+	comeAndGo := func(id string) {
 		c := b.connect(id)
-		c.subscribe("t", 1)
-		c.publish("t", "never acknowledged", 1)
+		c.subscribe("t/"+id, 1)
+		c.publish("t/"+id, "never acknowledged", 1)
 		c.disconnect()
 		ending := b.connect(id, transient)
 		ending.disconnect()
-		require.NoError(t, errors.Join(c.conn.Close(), ending.conn.Close()))
+		assert.NoError(t, errors.Join(c.conn.Close(), ending.conn.Close()))
+	}
+	for tenth := range slices.Chunk(fixture.Numbers(0, count), count/10) {
+		started := time.Now()
+		var clients sync.WaitGroup
+		for ids := range slices.Chunk(tenth, max(1, len(tenth)/32)) {
+			clients.Go(func() {
+				for _, id := range ids {
+					comeAndGo(id)
+				}
+			})
+		}
+		clients.Wait()
+		t.Logf("%d sessions took %v", len(tenth), time.Since(started))
 	}
 	require.Empty(t, b.queueNames())
 	require.Empty(t, fixture.Must(b.store.Collections(t.Context())))
-	require.Empty(t, b.server.Topics.Subscribers("t").Subscriptions)
+	require.Empty(t, b.server.Topics.Subscribers("t/0").Subscriptions)
 	fixture.Until(t, "only the inline client is listed", func() bool { return b.server.Clients.Len() == 1 })
 }
 
