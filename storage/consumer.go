@@ -135,14 +135,19 @@ func (c *Consumer) NextBatch(ctx context.Context, most int) ([]*Delivery, error)
 	if most < 1 {
 		return nil, invalid("the number to take, %d, is not positive", most)
 	}
-	most = min(most, c.settings.count)
-	c.buffer.ask(most)
-	c.wanted.Add(int64(most))
-	defer c.wanted.Add(-int64(most))
 	var deadline time.Time // the wait includes that for nextMu
 	if !c.settings.forever {
 		deadline = time.Now().Add(c.settings.wait)
 	}
+	return c.nextBatch(ctx, most, deadline)
+}
+
+// nextBatch waits for ever if the deadline is zero.
+func (c *Consumer) nextBatch(ctx context.Context, most int, deadline time.Time) ([]*Delivery, error) {
+	most = min(most, c.settings.count)
+	c.buffer.ask(most)
+	c.wanted.Add(int64(most))
+	defer c.wanted.Add(-int64(most))
 	if err := c.nextMu.Lock(ctx); err != nil {
 		return nil, err
 	}
@@ -192,7 +197,8 @@ func (c *Consumer) fetch(ctx context.Context, most int, deadline time.Time) ([]*
 	ctx, cancel := async.Until(ctx, c.open)
 	defer cancel()
 	settings := c.settings
-	settings.count, settings.deadline = c.buffer.nextClaimSize(int(c.wanted.Load()), c.leases.takeQuick()), deadline
+	settings.count = c.buffer.nextClaimSize(int(c.wanted.Load()), c.leases.takeQuick())
+	settings.deadline, settings.forever = deadline, deadline.IsZero()
 	if settings.count == 0 {
 		return nil, ErrEmpty
 	}

@@ -75,7 +75,7 @@ func (d *Delivery) Nack(ctx context.Context, reason string) error {
 // NackAfter is [Delivery.Nack] with a delay of the caller's choice.
 func (d *Delivery) NackAfter(ctx context.Context, delay time.Duration, reason string) error {
 	if err := checkDuration("delay", delay); err != nil {
-		return d.failure(err)
+		return d.refuse(err)
 	}
 	if d.policy.Exhausted(d.attempt) {
 		return d.Reject(ctx, fmt.Sprintf("attempt limit reached: %s", cmp.Or(reason, "no reason given")))
@@ -87,7 +87,7 @@ func (d *Delivery) NackAfter(ctx context.Context, delay time.Duration, reason st
 // As after a nack, its key and a strict queue wait for it.
 func (d *Delivery) Snooze(ctx context.Context, delay time.Duration) error {
 	if err := checkDuration("delay", delay); err != nil {
-		return d.failure(err)
+		return d.refuse(err)
 	}
 	return d.settle(ctx, driver.Settlement{Action: driver.Snooze, After: d.retryDelay(delay)})
 }

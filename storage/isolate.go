@@ -123,7 +123,7 @@ func (c *Consumer) awaitResume(ctx context.Context, i *isolation, deadline time.
 		return err
 	}
 	var waited <-chan time.Time
-	if i.consumer == c && !c.settings.forever {
+	if i.consumer == c && !deadline.IsZero() {
 		waited = time.After(time.Until(deadline))
 	}
 	select {

@@ -8,7 +8,8 @@ import (
 
 // Lost returns a channel that is closed once another consumer may have the message: its lease
 // has run out, its renewal was refused, or its consumer has closed. Work on it should then stop,
-// though settling still succeeds until another has taken it. A lease is not lost once settling has begun.
+// though settling still succeeds until another has taken it. A lease is not lost while it is being
+// settled or once it has been. A successful [Outbox.Ack] counts as that, whatever becomes of its transaction.
 func (d *Delivery) Lost() <-chan struct{} {
 	if d.lease == nil { // it did not come from a store
 		return nil
@@ -22,10 +23,12 @@ type leaseWatch struct {
 	// end is the earliest that the lease may run out, on this host's clock.
 	end   time.Time
 	timer *time.Timer
-	// settling says that the holder has tried to settle, whatever came of it.
-	settling, lost bool
-	listeners      []func()
-	closed         chan struct{}
+	// settling counts the tries at settling that are under way or have succeeded.
+	settling int
+	// tried says that there has been one, whatever came of it.
+	tried, lost bool
+	listeners   []func()
+	closed      chan struct{}
 	// failure is the holder's nack or rejection, if the store has a [Tracer].
 	failure atomic.Pointer[attemptError]
 }
@@ -59,8 +62,10 @@ func (w *leaseWatch) listen(listener func()) {
 
 // check needs mu. It loses a lease that has run out, and otherwise sets the timer for its end.
 func (w *leaseWatch) check() {
+	if w.lost || w.settling > 0 || len(w.listeners) == 0 {
+		return
+	}
 	switch left := time.Until(w.end); {
-	case w.lost || w.settling:
 	case left <= 0:
 		w.notify()
 	case w.timer != nil:
@@ -80,12 +85,12 @@ func (w *leaseWatch) notify() {
 	for _, listener := range w.listeners {
 		listener()
 	}
-	w.stop()
+	w.listeners = nil
+	w.stopTimer()
 }
 
-// stop needs mu.
-func (w *leaseWatch) stop() {
-	w.listeners = nil
+// stopTimer needs mu.
+func (w *leaseWatch) stopTimer() {
 	if w.timer != nil {
 		w.timer.Stop()
 	}
@@ -96,15 +101,14 @@ func (w *leaseWatch) setEnd(end time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.end = end
-	if w.timer != nil {
-		w.check()
-	}
+	w.check()
 }
 
 func (w *leaseWatch) lose() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !w.settling {
+	w.end = time.Time{} // for a try at settling that is under way, and fails
+	if w.settling == 0 {
 		w.notify()
 	}
 }
@@ -113,7 +117,19 @@ func (w *leaseWatch) lose() {
 func (w *leaseWatch) beginSettling() (first bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	first, w.settling = !w.settling, true
-	w.stop()
+	first, w.tried = !w.tried, true
+	w.settling++
+	w.stopTimer()
 	return first
+}
+
+// endSettling follows beginSettling. After a failure the lease can be lost again.
+func (w *leaseWatch) endSettling(err error) {
+	if err == nil {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.settling--
+	w.check()
 }

@@ -6,8 +6,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/restante-mq/restante/integration/fixture"
 	"github.com/restante-mq/restante/internal/async"
 	"github.com/restante-mq/restante/storage"
+	"github.com/restante-mq/restante/storage/driver"
 )
 
 func TestAPlainLeaseIsLostWhenItRunsOut(t *testing.T) {
@@ -35,5 +37,44 @@ func TestAConsumersLeaseIsLostOnlyIfItIsUnsettled(t *testing.T) {
 		require.NoError(t, c.Close())
 		require.True(t, async.IsClosed(held.Lost()))
 		require.False(t, async.IsClosed(settled.Lost()))
+	})
+}
+
+func TestALeaseIsLostAfterASettlementThatFailed(t *testing.T) {
+	for name, settle := range map[string]func(*rig, *storage.Delivery) error{
+		"alone":   func(r *rig, d *storage.Delivery) error { return d.Ack(r.ctx) },
+		"in bulk": func(r *rig, d *storage.Delivery) error { return r.Ack(r.ctx, d) },
+		"in a batch": func(r *rig, d *storage.Delivery) error {
+			var b storage.Batch
+			b.Ack(d)
+			return fixture.ErrorOf(r.Apply(r.ctx, &b))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, r *rig) {
+				r.send("a")
+				d := r.next(r.consumer())
+				lost := d.Lost()
+				r.failWith(driver.ErrUnavailable)
+				require.ErrorIs(t, settle(r, d), storage.ErrUnavailable)
+				r.heal()
+				require.False(t, async.IsClosed(lost))
+				time.Sleep(storage.DefaultLease + time.Second)
+				require.True(t, async.IsClosed(lost))
+			})
+		})
+	}
+}
+
+func TestARefusedSettlementLosesTheLeaseUnlessAnotherSucceeded(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.send("a", "b")
+		settled, purged := r.take(), r.take()
+		require.NoError(t, settled.Ack(r.ctx))
+		require.NoError(t, fixture.ErrorOf(r.Purge(r.ctx, queue)))
+		require.ErrorIs(t, settled.Ack(r.ctx), storage.ErrLeaseLost)
+		require.ErrorIs(t, purged.Ack(r.ctx), storage.ErrLeaseLost)
+		require.False(t, async.IsClosed(settled.Lost()))
+		require.True(t, async.IsClosed(purged.Lost()))
 	})
 }

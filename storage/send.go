@@ -111,8 +111,9 @@ func (s *Store) applyWith(ctx context.Context, b *Batch, reload reloader, write 
 
 // writeBatch encodes and routes a batch, and passes it to write. If the
 // subscriptions have changed meanwhile, it routes and writes it again.
-func (s *Store) writeBatch(ctx context.Context, b *Batch, reload reloader, write func(driver.Batch) (driver.BatchResult, error)) (Result, error) {
+func (s *Store) writeBatch(ctx context.Context, b *Batch, reload reloader, write func(driver.Batch) (driver.BatchResult, error)) (_ Result, err error) {
 	s.beginSettling(b.acks)
+	defer func() { s.endSettling(b.acks, err) }()
 	batch, err := b.encode(s)
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return Result{}, b.failure(batch, err)

@@ -28,15 +28,20 @@ func (s *Store) Release(ctx context.Context, deliveries ...*Delivery) error {
 }
 
 func (s *Store) settleAll(ctx context.Context, deliveries []*Delivery, action driver.Action) error {
+	s.beginSettling(deliveries)
 	for _, d := range deliveries {
 		if err := s.checkOwn(d); err != nil {
+			s.endSettling(deliveries, err)
 			return &WriteError{Err: err}
 		}
 	}
-	s.beginSettling(deliveries)
 	ctx, cancel := async.WithGrace(ctx, settleGrace)
 	defer cancel()
-	return settlementError(deliveries, s.settle(ctx, deliveries, driver.Settlement{Action: action}))
+	errs := s.settle(ctx, deliveries, driver.Settlement{Action: action})
+	for i, d := range deliveries {
+		d.endSettling(errs[i])
+	}
+	return settlementError(deliveries, errs)
 }
 
 // beginSettling notes that their holder has tried to settle those of the deliveries that are this store's.
@@ -46,6 +51,33 @@ func (s *Store) beginSettling(deliveries []*Delivery) {
 			d.lease.beginSettling()
 		}
 	}
+}
+
+// endSettling follows beginSettling, with the outcome of a write that settles them all or none.
+func (s *Store) endSettling(deliveries []*Delivery, err error) {
+	for _, d := range deliveries {
+		if s.checkOwn(d) == nil {
+			d.lease.endSettling(err)
+		}
+	}
+}
+
+// endSettling takes the outcome of the delivery's own settlement.
+func (d *Delivery) endSettling(err error) {
+	if errors.Is(err, ErrLeaseLost) {
+		d.lease.lose()
+	}
+	d.lease.endSettling(err)
+}
+
+// refuse fails a try at settling that had a bad argument. It still counts as
+// a try, or [Store.Work] might acknowledge a message that its handler meant to keep.
+func (d *Delivery) refuse(err error) error {
+	if d.lease != nil {
+		d.lease.beginSettling()
+		d.endSettling(err)
+	}
+	return d.failure(err)
 }
 
 // settle writes one delivery's settlement.
@@ -63,9 +95,11 @@ func (d *Delivery) settle(ctx context.Context, how driver.Settlement) error {
 	results, err := d.store.committer.Write(ctx, w)
 	if err != nil {
 		d.letLapse()
-		return d.failure(err)
+	} else {
+		err = results[0].Err
 	}
-	return d.failure(results[0].Err)
+	d.endSettling(err)
+	return d.failure(err)
 }
 
 // settle settles each delivery by itself, and returns an error or nil for each.

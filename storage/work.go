@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,7 +16,7 @@ import (
 
 // WorkOptions configures [Store.Work]. The zero value is the default.
 type WorkOptions struct {
-	// Concurrency is how many handlers run at once: 1 by default, and at most 10,000.
+	// Concurrency is how many handlers run at once: 1 by default, and at most [MaxConcurrency].
 	Concurrency int
 	// Timeout is when a handler's context ends, and its lease is no longer renewed.
 	// It is 5 minutes by default, and may be [Unlimited].
@@ -26,8 +27,8 @@ type WorkOptions struct {
 	Middleware []Middleware
 	// Limiter, unless nil, is waited for before each handler starts. The wait is no part of the Timeout.
 	Limiter Limiter
-	// Receive is as for [Store.Consumer]. With a [Wait] or a [Limit], the work
-	// ends once there is nothing to take and no handler is running.
+	// Receive is as for [Store.Consumer]. With a [Wait] or a [Limit], the work ends once there is nothing
+	// to take and no handler is running. If the Wait passes in an outage, it ends with that error.
 	Receive []ReceiveOption
 }
 
@@ -37,15 +38,16 @@ type Limiter interface {
 	Wait(ctx context.Context) error
 }
 
-const maxConcurrency = 10_000
+// MaxConcurrency is the most that [WorkOptions.Concurrency] may be.
+const MaxConcurrency = 10_000
 
 func (o WorkOptions) resolve() (WorkOptions, error) {
 	o.Concurrency, o.Timeout, o.Grace = cmp.Or(o.Concurrency, 1), cmp.Or(o.Timeout, 5*time.Minute), cmp.Or(o.Grace, 20*time.Second)
-	if o.Timeout == Unlimited {
-		o.Timeout = maxDuration
+	if o.Concurrency < 0 || o.Concurrency > MaxConcurrency {
+		return o, invalid("the concurrency %d is not between 1 and %d", o.Concurrency, MaxConcurrency)
 	}
-	if o.Concurrency < 0 || o.Concurrency > maxConcurrency {
-		return o, invalid("the concurrency %d is not between 1 and %d", o.Concurrency, maxConcurrency)
+	if o.Timeout == Unlimited {
+		return o, checkDuration("grace", o.Grace)
 	}
 	return o, cmp.Or(checkDuration("timeout", o.Timeout), checkDuration("grace", o.Grace))
 }
@@ -75,7 +77,9 @@ func (s *Store) Work(ctx context.Context, queue string, handler Handler, options
 		if wrap == nil {
 			return invalid("a middleware is nil")
 		}
-		handler = wrap(handler)
+		if handler = wrap(handler); handler == nil {
+			return invalid("a middleware returned a nil handler")
+		}
 	}
 	consumer, err := s.Consumer(queue, options.Receive...)
 	if err != nil {
@@ -83,13 +87,17 @@ func (s *Store) Work(ctx context.Context, queue string, handler Handler, options
 	}
 	defer consumer.closeAndLog()
 	p := &pool{
-		WorkOptions: options, store: s, consumer: consumer, handler: s.tracing(recovering(handler)), limiting: async.NewMutex(), taken: make(chan struct{}),
+		WorkOptions: options, store: s, consumer: consumer, handler: s.tracing(recovering(handler)), turn: async.NewMutex(),
 		timedOut: fmt.Errorf("the handler's timeout of %v has passed: %w", options.Timeout, context.DeadlineExceeded),
+	}
+	if settings := consumer.settings; !settings.forever || settings.limit < math.MaxInt {
+		p.busy = &busyWorkers{}
 	}
 	return p.run(ctx)
 }
 
-// pool is one call of [Store.Work]: workers that share a consumer. work_attempt.go has what each does with a message.
+// pool is one call of [Store.Work]: workers that share a consumer. work_take.go has how
+// each gets a message, and work_attempt.go what it does with that.
 type pool struct {
 	WorkOptions
 	store    *Store
@@ -102,11 +110,10 @@ type pool struct {
 	stopTaking       context.CancelFunc
 	// failure is why they stopped, unless they were asked to or ran out of messages.
 	failure atomic.Pointer[error]
-	// limiting lets one worker at a time hold a message for the Limiter.
-	limiting async.Semaphore
-	// idle counts the workers that found nothing to take. One tries again for each receive from taken.
-	idle  atomic.Int64
-	taken chan struct{}
+	// turn lets one worker take at a time, where there is a Limiter or busy.
+	turn async.Semaphore
+	// busy is nil unless the work may run out of messages.
+	busy *busyWorkers
 
 	workers sync.WaitGroup
 }
@@ -135,19 +142,21 @@ func (p *pool) run(ctx context.Context) error {
 	defer time.AfterFunc(p.Grace, func() { stopHandling(graceOver) }).Stop()
 	patience, cancel := async.WithGrace(handling, settleGrace)
 	defer cancel()
-	p.consumer.warnUnreleased(unlessLeaseLost(p.consumer.releasePrefetched(patience)))
+	releasing, stopReleasing := context.WithTimeout(patience, closeGrace)
+	defer stopReleasing()
+	p.consumer.warnUnreleased(unlessLeaseLost(p.consumer.releasePrefetched(releasing)))
 
 	var errs []error
 	if failure := p.failure.Load(); failure != nil {
 		errs = append(errs, *failure)
 	}
-	if !async.Wait(patience, finished) {
+	if !async.IsClosed(finished) && !async.Wait(patience, finished) {
 		errs = append(errs, fmt.Errorf("handlers of queue %q had not finished after the grace of %v; their messages will be delivered again", p.consumer.settings.queue, p.Grace))
 	}
 	return errors.Join(errs...)
 }
 
-// fail stops the work, unless it is stopping already.
+// fail stops the work, unless it is stopping already, as it is after [ErrEmpty].
 func (p *pool) fail(err error) {
 	if p.taking.Err() == nil {
 		p.failure.CompareAndSwap(nil, &err)
@@ -159,62 +168,9 @@ func (p *pool) work() {
 	for p.taking.Err() == nil {
 		switch d, err := p.take(); {
 		case d != nil:
-			p.wakeIdle()
 			p.attempt(d)
-		case errors.Is(err, ErrEmpty):
-			p.rest()
 		case err != nil:
 			p.fail(err)
 		}
-	}
-}
-
-// take returns nothing and no error if it had to put a message back.
-func (p *pool) take() (*Delivery, error) {
-	if p.Limiter != nil {
-		if err := p.limiting.Lock(p.taking); err != nil {
-			return nil, err
-		}
-		defer p.limiting.Unlock()
-	}
-	d, err := p.consumer.Next(p.taking)
-	if err != nil {
-		return nil, err
-	}
-	// The wait follows the receive, or the turns that passed on an empty queue would be used in a burst.
-	err = p.awaitLimiter()
-	if err == nil && p.taking.Err() == nil && (p.Limiter == nil || p.consumer.fresh(d)) {
-		return d, nil
-	}
-	p.consumer.warnUnreleased(unlessLeaseLost(p.consumer.putBack(p.handling, d)))
-	return nil, err
-}
-
-func (p *pool) awaitLimiter() error {
-	if p.Limiter == nil {
-		return nil
-	}
-	// A limiter may refuse at once a wait that would outlast a deadline, so it sees none.
-	ctx, cancel := async.Until(p.handling, p.taking)
-	defer cancel()
-	if err := p.Limiter.Wait(ctx); err != nil {
-		return fmt.Errorf("waiting for the limiter: %w", err)
-	}
-	return nil
-}
-
-// rest waits for a sign that there is more, since a running handler may free a key or send. The last to rest ends the work.
-func (p *pool) rest() {
-	if p.idle.Add(1) == int64(p.Concurrency) {
-		p.stopTaking()
-	}
-	async.Wait(p.taking, p.taken)
-	p.idle.Add(-1)
-}
-
-func (p *pool) wakeIdle() {
-	select {
-	case p.taken <- struct{}{}:
-	default:
 	}
 }

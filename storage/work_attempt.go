@@ -4,14 +4,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
+	"time"
 )
+
+// hungAfter is how long a handler may outlast its context before that is logged.
+const hungAfter = 10 * time.Second
 
 var errGoexit = errors.New("the handler ended its goroutine")
 
 // attempt runs the handler on a message, and settles it.
 func (p *pool) attempt(d *Delivery) {
-	leased, lose := context.WithCancelCause(p.handling)
-	ctx, cancel := context.WithTimeoutCause(leased, p.Timeout, p.timedOut)
+	defer p.busy.done()
+	ctx, lose := context.WithCancelCause(p.handling)
+	cancel := func() {}
+	if p.Timeout != Unlimited {
+		ctx, cancel = context.WithTimeoutCause(ctx, p.Timeout, p.timedOut)
+	}
 	d.lease.onLoss(func() {
 		if p.consumer.open.Err() != nil {
 			lose(errConsumerClosed)
@@ -19,10 +28,14 @@ func (p *pool) attempt(d *Delivery) {
 			lose(ErrLeaseLost)
 		}
 	})
+	var ended atomic.Bool
 	stopWatching := context.AfterFunc(ctx, func() {
-		if !errors.Is(context.Cause(ctx), ErrClosed) { // closing the consumer refunds only what it still renews
-			d.stopRenewing()
-			p.warn(d, "a handler is told to stop, and its message may go to another", context.Cause(ctx))
+		if errors.Is(context.Cause(ctx), ErrClosed) { // closing the consumer refunds only what it still renews
+			return
+		}
+		d.stopRenewing()
+		if p.store.sleep(p.handling, hungAfter) == nil && !ended.Load() {
+			p.warn(d, "a handler goes on though it was told to stop, and its message may go to another", context.Cause(ctx))
 		}
 	})
 
@@ -34,6 +47,7 @@ func (p *pool) attempt(d *Delivery) {
 			defer p.workers.Go(p.work)
 		}
 		stopWatching()
+		ended.Store(true)
 		interruption := context.Cause(ctx)
 		// This comes first, to roll back a transaction that the handler has left open on the message.
 		cancel()

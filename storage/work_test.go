@@ -323,10 +323,127 @@ func TestWorkRefusesBadArguments(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		for _, options := range []storage.WorkOptions{
 			{Concurrency: -1}, {Concurrency: 10_001}, {Timeout: -time.Second}, {Grace: -time.Second},
+			{Middleware: []storage.Middleware{func(storage.Handler) storage.Handler { return nil }}},
 			{Middleware: []storage.Middleware{nil}}, {Receive: []storage.ReceiveOption{storage.Max(0)}},
 		} {
 			require.ErrorIs(t, r.Work(r.ctx, queue, succeed, options), storage.ErrInvalid)
 		}
 		require.ErrorIs(t, r.Work(r.ctx, queue, nil, storage.WorkOptions{}), storage.ErrInvalid)
+	})
+}
+
+func TestWorkThatDrainsTakesWhatComesBesideASlowHandler(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.send("slow")
+		r.drain(storage.WorkOptions{Concurrency: 2}, func(_ context.Context, d *storage.Delivery) error {
+			if d.ID == "slow" {
+				time.Sleep(time.Second)
+				r.another().send("late")
+				time.Sleep(time.Second)
+				r.requireGone("late")
+			}
+			return nil
+		})
+		r.requireGone("slow")
+	})
+}
+
+func TestWorkWaitsOnceHoweverManyWorkersItHas(t *testing.T) {
+	for _, limiter := range []storage.Limiter{nil, &everyMinute{}} {
+		simulate(t, func(t *testing.T, r *rig) {
+			r.send("a")
+			started := time.Now()
+			options := storage.WorkOptions{Concurrency: 8, Limiter: limiter, Receive: []storage.ReceiveOption{storage.Wait(time.Minute)}}
+			require.NoError(t, r.Work(r.ctx, queue, func(context.Context, *storage.Delivery) error { time.Sleep(time.Second); return nil }, options))
+			require.Equal(t, time.Second+time.Minute, time.Since(started))
+		})
+	}
+}
+
+func TestWorkStopsAtItsLimit(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.send("a", "b", "c", "d", "e")
+		options := storage.WorkOptions{Concurrency: 8, Receive: []storage.ReceiveOption{storage.Limit(3)}}
+		require.NoError(t, r.Work(r.ctx, queue, func(context.Context, *storage.Delivery) error { time.Sleep(time.Minute); return nil }, options))
+		require.Equal(t, []string{"d", "e"}, r.inState(storage.Ready))
+		r.requireGone("c")
+	})
+}
+
+func TestWorkDrainsAKeyAndAStrictQueueInOrder(t *testing.T) {
+	for key, policy := range map[string]storage.Policy{"k": {}, "": {Strict: true}} {
+		simulate(t, func(t *testing.T, r *rig) {
+			require.NoError(t, r.SetPolicy(r.ctx, queue, policy))
+			r.sendKeyed(key, "a", "b", "c")
+			var order string
+			r.drain(storage.WorkOptions{Concurrency: 4}, func(_ context.Context, d *storage.Delivery) error {
+				order += d.ID
+				time.Sleep(time.Second)
+				order += d.ID
+				return nil
+			})
+			require.Equal(t, "aabbcc", order)
+		})
+	}
+}
+
+func TestWorkDoesNotAcknowledgeAfterASnoozeThatWasRefused(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.send("a")
+		r.drain(storage.WorkOptions{}, func(ctx context.Context, d *storage.Delivery) error {
+			assert.ErrorIs(t, d.Snooze(ctx, -time.Second), storage.ErrInvalid)
+			return nil
+		})
+		require.Equal(t, "a", r.take(storage.Wait(time.Minute)).ID)
+	})
+}
+
+func TestOnlyAHandlerThatIgnoresItsTimeoutIsLoggedTwice(t *testing.T) {
+	for overrun, warnings := range map[time.Duration]int{0: 1, 15 * time.Second: 2} {
+		simulate(t, func(t *testing.T, r *rig) {
+			require.NoError(t, r.SetPolicy(r.ctx, queue, storage.Policy{MaxAttempts: 1}))
+			r.send("a")
+			stop := r.work(storage.WorkOptions{Timeout: time.Second}, func(ctx context.Context, _ *storage.Delivery) error {
+				<-ctx.Done()
+				time.Sleep(overrun)
+				return ctx.Err()
+			})
+			time.Sleep(time.Minute)
+			require.NoError(t, stop())
+			require.Equal(t, warnings, strings.Count(r.log.String(), "a handler"))
+		})
+	}
+}
+
+func TestAnUnlimitedHandlerHasNoDeadline(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.send("a")
+		limited := true
+		r.drain(storage.WorkOptions{Timeout: storage.Unlimited}, func(ctx context.Context, _ *storage.Delivery) error {
+			_, limited = ctx.Deadline()
+			return nil
+		})
+		require.False(t, limited)
+	})
+}
+
+func TestADatabaseThatHangsIsNotBlamedOnHandlers(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.send("quick", "slow", "prefetched")
+		finish := make(chan struct{})
+		stop := r.work(storage.WorkOptions{}, func(ctx context.Context, d *storage.Delivery) error {
+			err := d.Ack(ctx)
+			if d.ID == "slow" {
+				<-finish
+			}
+			return err
+		})
+		require.Equal(t, storage.Leased, r.find("prefetched").State)
+		defer r.stall()()
+		started := time.Now()
+		stopped := begin(stop)
+		close(finish)
+		require.NoError(t, <-stopped)
+		require.LessOrEqual(t, time.Since(started), 10*time.Second)
 	})
 }
