@@ -95,6 +95,9 @@ func (*sqlDriver) Version() int { return driver.Version }
 
 func (d *sqlDriver) OnServer() bool { return !d.spec.Embedded }
 
+// InProcess is nil, since other processes can write even to a SQLite file.
+func (*sqlDriver) InProcess() driver.InProcess { return nil }
+
 // channel is the prefix that marks a notification's payload as meant for this partition.
 func (d *sqlDriver) channel() string {
 	return d.schema + ":" + strconv.FormatInt(d.newScope().partition, 10) + ":"

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/restante-mq/restante/storage/driver"
+	"github.com/restante-mq/restante/storage/internal/waker"
 )
 
 // Purge deletes a queue's messages, leased ones too, and returns their number.
@@ -218,7 +219,10 @@ func (s *Store) returnLapsed(ctx context.Context) error {
 
 func (s *Store) sweepRegularly() {
 	for s.sleep(s.running, s.options.SweepInterval) == nil {
-		if _, err := s.Sweep(s.running); s.worthLogging(err) {
+		lull := waker.BeginLull(s.running, s.driver)
+		if _, err := s.Sweep(s.running); err == nil {
+			waker.AwaitLull(s.running, lull, s.maintained.removed) // a queue that is no longer maintained may be unused
+		} else if s.worthLogging(err) {
 			s.log.Warn("the sweep failed", "error", err)
 		}
 	}

@@ -19,6 +19,8 @@ type leases struct {
 	queue  string
 	length time.Duration
 
+	// added wakes the renewals, which sleep while there are no deliveries.
+	added async.Signal
 	// closing is nil until the consumer closes.
 	closing atomic.Pointer[closing]
 
@@ -39,7 +41,7 @@ type closing struct {
 }
 
 func newLeases(s *Store, queue string, length time.Duration) *leases {
-	return &leases{store: s, queue: queue, length: length, held: map[*Delivery]time.Time{}, lapsing: map[*Delivery]time.Time{}}
+	return &leases{store: s, queue: queue, length: length, added: async.NewSignal(), held: map[*Delivery]time.Time{}, lapsing: map[*Delivery]time.Time{}}
 }
 
 func (l *leases) add(deliveries []*Delivery) {
@@ -48,6 +50,9 @@ func (l *leases) add(deliveries []*Delivery) {
 	for _, d := range deliveries {
 		d.leases = l
 		l.held[d] = d.claimed
+	}
+	if len(deliveries) > 0 {
+		l.added.Send()
 	}
 }
 
@@ -96,6 +101,7 @@ func (l *leases) letLapse(d *Delivery) {
 	defer l.mu.Unlock()
 	if l.closing.Load() == nil {
 		l.lapsing[d] = time.Now()
+		l.added.Send()
 	}
 }
 
@@ -143,11 +149,19 @@ func (l *leases) renewRegularly(ctx context.Context) {
 	var renewals sync.WaitGroup
 	defer renewals.Wait()
 	step := l.length / 4
-	for async.Sleep(ctx, step) {
+	for l.awaitAny(ctx) && async.Sleep(ctx, step) {
 		if aging := l.olderThan(step); len(aging) > 0 {
 			renewals.Go(func() { l.renew(ctx, aging) })
 		}
 	}
+}
+
+// awaitAny returns once there may be a delivery to renew or to forget. It reports false if ctx ends first.
+func (l *leases) awaitAny(ctx context.Context) bool {
+	l.mu.Lock()
+	count := len(l.held) + len(l.lapsing)
+	l.mu.Unlock()
+	return count > 0 || async.Wait(ctx, l.added)
 }
 
 // olderThan returns the deliveries to renew. It also forgets the lapsing ones that have lapsed.

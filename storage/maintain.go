@@ -9,8 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/restante-mq/restante/internal/async"
 	"github.com/restante-mq/restante/internal/topic"
 	"github.com/restante-mq/restante/storage/driver"
+	"github.com/restante-mq/restante/storage/internal/waker"
 )
 
 const (
@@ -137,6 +139,8 @@ type maintained struct {
 	watching sync.Once
 	// additions counts the calls of add.
 	additions atomic.Int64
+	// added wakes the checks, and removed the sweep.
+	added, removed async.Signal
 
 	mu      sync.RWMutex
 	byQueue map[string][]*Maintenance
@@ -151,6 +155,7 @@ func (all *maintained) add(m *Maintenance) {
 		all.tree.Add(pattern, m)
 	}
 	all.additions.Add(1)
+	all.added.Send()
 }
 
 func (all *maintained) remove(m *Maintenance) {
@@ -164,6 +169,7 @@ func (all *maintained) remove(m *Maintenance) {
 	for _, pattern := range m.queue.Patterns {
 		all.tree.Remove(pattern, m)
 	}
+	all.removed.Send()
 }
 
 func (all *maintained) removePattern(m *Maintenance, pattern string) {
@@ -215,14 +221,22 @@ func (s *Store) maintainRegularly() {
 	var last catalogCheck
 	failing := false
 	for s.sleep(s.running, maintainInterval) == nil {
-		if s.maintained.empty() || time.Now().Before(last.earliest) {
+		if s.maintained.empty() {
+			async.Wait(s.running, s.maintained.added)
 			continue
 		}
+		if time.Now().Before(last.earliest) {
+			continue
+		}
+		lull, before := waker.BeginLull(s.running, s.driver), last
 		err := s.checkMaintained(&last)
 		if !failing && s.worthLogging(err) {
 			s.log.Warn("cannot check the settings of the queues that are in use; will keep trying", "error", err)
 		}
 		failing = err != nil
+		if last != before { // the whole catalog was read, and nothing is missing
+			waker.AwaitLull(s.running, lull, s.maintained.added)
+		}
 	}
 }
 

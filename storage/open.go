@@ -32,7 +32,7 @@ func Open(ctx context.Context, open Opener, dsn string, options Options) (*Store
 		consumers:  map[*Consumer]struct{}{},
 		meter:      newMeter(),
 		unsettled:  unsettled{ids: map[stringAddress]time.Time{}},
-		maintained: maintained{byQueue: map[string][]*Maintenance{}},
+		maintained: maintained{byQueue: map[string][]*Maintenance{}, added: async.NewSignal(), removed: async.NewSignal()},
 		routes:     routes{loading: async.NewMutex()},
 	}
 	if err := s.connect(ctx, open); err != nil {
@@ -47,7 +47,11 @@ func Open(ctx context.Context, open Opener, dsn string, options Options) (*Store
 	w := waker.Waker{Driver: s.driver, Committer: s.committer, PollInterval: s.options.PollInterval, PollTimeout: s.options.CommitTimeout, Log: s.log}
 	s.driverUsers.Go(func() { w.Poll(s.running) })
 	s.driverUsers.Go(func() { w.Notify(s.alive) })
-	s.driverUsers.Go(s.announceRegularly)
+	if engine := s.driver.InProcess(); engine != nil {
+		engine.Announce(s.isReceiving)
+	} else {
+		s.driverUsers.Go(s.announceRegularly)
+	}
 	if !s.options.DisableSweeper {
 		s.driverUsers.Go(s.sweepRegularly)
 	}

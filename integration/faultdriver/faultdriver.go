@@ -34,6 +34,9 @@ type hooked struct {
 	hook Hook
 }
 
+// InProcess is nil, since the driver plays a database that can fail at any time, which only polls would show.
+func (hooked) InProcess() driver.InProcess { return nil }
+
 func around[R any](d hooked, method string, call func() (R, error)) (result R, err error) {
 	err = d.hook(method, func() (err error) {
 		result, err = call()

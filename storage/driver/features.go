@@ -14,6 +14,9 @@ type Features interface {
 	// OnServer reports whether other hosts can share the data.
 	OnServer() bool
 
+	// InProcess returns nil unless no other process can write the data.
+	InProcess() InProcess
+
 	// Replication asks the server how it is replicated, and says what it may not see.
 	Replication(ctx context.Context) (Replication, error)
 
@@ -76,6 +79,7 @@ type NoFeatures struct{}
 
 func (NoFeatures) Examine(context.Context, int) ([]Finding, error)       { return nil, nil }
 func (NoFeatures) OnServer() bool                                        { return false }
+func (NoFeatures) InProcess() InProcess                                  { return nil }
 func (NoFeatures) Replication(context.Context) (Replication, error)      { return Replication{}, nil }
 func (NoFeatures) Repair(context.Context, RepairRequest) (Damage, error) { return Damage{}, nil }
 func (NoFeatures) Notify(context.Context) error                          { return errors.ErrUnsupported }

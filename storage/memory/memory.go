@@ -17,7 +17,8 @@ func Open(ctx context.Context, config driver.Config) (driver.Driver, error) {
 // Engine is a database that several stores and partitions can share. Its data
 // outlives the stores, and goes when the engine is garbage-collected.
 type Engine struct {
-	tree tree
+	tree  tree
+	users ordered.Users
 }
 
 // New returns an empty engine.
@@ -25,7 +26,7 @@ func New() *Engine { return &Engine{} }
 
 // Open is a storage.Opener onto this engine. It ignores the DSN.
 func (e *Engine) Open(ctx context.Context, config driver.Config) (driver.Driver, error) {
-	d, err := ordered.Open(ctx, &e.tree, config)
+	d, err := e.users.Open(ctx, &e.tree, config)
 	if err != nil {
 		return nil, err
 	}

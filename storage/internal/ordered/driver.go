@@ -13,6 +13,8 @@ type Driver struct {
 	driver.NoFeatures
 	engine    Engine
 	partition driver.Partition
+	// user is nil unless [Users.Open] made the driver.
+	user *user
 }
 
 // Open returns the driver of a partition, which it creates if it is new and may be

@@ -99,6 +99,9 @@ func (d *Driver) Partitions(ctx context.Context) ([]driver.PartitionInfo, error)
 		})
 		return s.end(nil)
 	})
+	if d.user != nil {
+		d.user.users.noteConsumers(infos)
+	}
 	return unlessFailed(infos, err)
 }
 

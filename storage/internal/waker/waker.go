@@ -4,6 +4,7 @@
 // It polls [driver.Driver.Heads], one query for all queues, and only while a receiver waits.
 // The interval is short once a poll has found work, and then doubles up to PollInterval.
 // A notification from another process only brings the next poll forward, so it may be lost.
+// On an engine that no other process can write, a poll also waits until something has happened.
 package waker
 
 import (
@@ -38,6 +39,7 @@ func (w Waker) Poll(ctx context.Context) {
 	defer listener.Wait()
 	startListening := sync.OnceFunc(func() { listener.Go(func() { w.listen(ctx) }) })
 	interval, nextDue := shortestInterval, committer.Forever
+	var lull driver.Lull
 	for ctx.Err() == nil {
 		if !w.Committer.HasReceivers() {
 			async.Wait(ctx, w.Committer.Waiting)
@@ -45,31 +47,33 @@ func (w Waker) Poll(ctx context.Context) {
 		select {
 		case <-time.After(min(interval, nextDue, w.PollInterval)):
 			interval = min(2*interval, w.PollInterval)
+			AwaitLull(ctx, lull, nil)
 		case <-w.Committer.PollSoon:
 			interval = shortestInterval
 		case <-ctx.Done():
 			return
 		}
 		nextDue = committer.Forever
-		if w.Committer.HasReceivers() {
+		if ctx.Err() == nil && w.Committer.HasReceivers() {
 			startListening()
 			started := time.Now()
-			nextDue = w.pollOnce(ctx)
+			nextDue, lull = w.pollOnce(ctx)
 			async.Sleep(ctx, min(4*time.Since(started), w.PollInterval)) // so polling takes a fifth of the time at most
 		}
 	}
 }
 
-// pollOnce returns the time until more is due.
-func (w Waker) pollOnce(ctx context.Context) time.Duration {
+// pollOnce returns the time until more is due, and the lull in which another poll would find the same.
+func (w Waker) pollOnce(ctx context.Context) (time.Duration, driver.Lull) {
 	ctx, cancel := context.WithTimeout(ctx, w.PollTimeout)
 	defer cancel()
+	lull := BeginLull(ctx, w.Driver)
 	heads, err := w.Driver.Heads(ctx)
 	if err != nil {
 		w.Committer.WakeAll() // a claim will meet the same failure, and has callers to report it to
-		return committer.Forever
+		return committer.Forever, driver.Lull{}
 	}
-	return w.Committer.WakeDue(heads)
+	return w.Committer.WakeDue(heads), lull
 }
 
 func (w Waker) listen(ctx context.Context) {
