@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
+
+	"github.com/spf13/cobra"
 
 	"github.com/restante-mq/restante/internal/async"
 	"github.com/restante-mq/restante/storage"
@@ -24,22 +28,137 @@ const (
 	headerVariablePrefix        = "RESTANTE_HEADER_"
 )
 
-// execute runs the --exec command on a delivery. If it leaves that unsettled, closing the consumer releases it.
-func (r *receiver) execute(ctx context.Context, d *storage.Delivery) error {
+func (r *receiver) checkExecFlags(command *cobra.Command) error {
+	flags := command.Flags()
+	for _, flag := range []string{"concurrency", "timeout"} {
+		if flags.Changed(flag) && r.exec == "" {
+			return misuse("--%s needs --exec", flag)
+		}
+	}
+	if r.concurrency < 1 || r.concurrency > storage.MaxConcurrency {
+		return misuse("--concurrency must be between 1 and %d", storage.MaxConcurrency)
+	}
+	if flags.Changed("timeout") && r.timeout <= 0 {
+		return misuse("--timeout must be positive; leave it out for none")
+	}
+	return nil
+}
+
+// work runs the --exec command for each of a queue's messages.
+func (r *receiver) work(ctx context.Context, store *storage.Store, queue string) error {
+	options := storage.WorkOptions{
+		Concurrency: r.concurrency, Timeout: cmp.Or(r.timeout, storage.Unlimited),
+		// Nothing is prefetched, since kill -9 would cost each such message an attempt.
+		Receive: []storage.ReceiveOption{storage.Max(1), storage.Lease(r.lease), storage.Limit(r.max)},
+	}
+	if !r.follow {
+		options.Receive = append(options.Receive, storage.Wait(r.wait))
+	}
+	working, stop := context.WithCancel(ctx)
+	defer stop()
+	var failure atomic.Pointer[error]
+	stdout := &lockedWriter{out: r.stdout}
+	err := store.Work(working, queue, func(ctx context.Context, d *storage.Delivery) error {
+		ctx, cancel := async.Until(ctx, working) // commands are stopped at once, and do not get the grace
+		defer cancel()
+		if err := r.execute(ctx, d, stdout); err != nil {
+			failure.CompareAndSwap(nil, &err)
+			stop()
+		}
+		return nil
+	}, options)
+	if first := failure.Load(); first != nil {
+		return errors.Join(*first, err)
+	}
+	if r.follow { // whose normal end is an interrupt
+		return err
+	}
+	return cmp.Or(err, ctx.Err())
+}
+
+// execute runs the --exec command on a delivery, and settles that. An error ends the work.
+func (r *receiver) execute(ctx context.Context, d *storage.Delivery, sharedStdout io.Writer) error {
+	ended, stderrTail, err := r.runHandler(ctx, d, sharedStdout)
+	cause := context.Cause(ctx)
+	timedOut, leaseLost := errors.Is(cause, context.DeadlineExceeded), errors.Is(cause, storage.ErrLeaseLost)
+	release := func(err error) error { return errors.Join(err, r.tolerate(ctx, d.Release(ctx))) }
+	var reason string
+	switch {
+	case err == nil && ended.Success():
+		return r.tolerate(ctx, d.Ack(ctx))
+	case timedOut:
+		reason = fmt.Sprintf("the handler passed its timeout of %v", r.timeout)
+	case leaseLost:
+		reason = "the handler was stopped, since its lease was lost"
+	case cause != nil:
+		return release(nil)
+	case readerIsGone(r.stdout):
+		return release(errors.New("standard output is a closed pipe; the messages not handled stay in the queue"))
+	case err != nil:
+		return release(err)
+	default:
+		reason = "the handler ended with " + ended.String()
+	}
+	r.tell("Message %q failed on attempt %d: %s.", d.ID, d.Attempt, reason)
+	if stderrTail != "" {
+		reason += ": " + stderrTail
+	}
+	err = d.Nack(ctx, reason)
+	if leaseLost && errors.Is(err, storage.ErrLeaseLost) { // as was just told
+		return nil
+	}
+	if err := r.tolerate(ctx, err); err != nil {
+		return err
+	}
+	// Going on would spend the attempts of the whole queue on a typing mistake.
+	if cause == nil && (ended.ExitCode() == exitCannotRun || ended.ExitCode() == exitNotFound) {
+		return errors.New("the shell cannot find or run a command of --exec")
+	}
+	return nil
+}
+
+// runHandler fails if the command could not be started, or its output not passed on.
+// If ctx ends, it returns once the command and all that it started have been ended.
+func (r *receiver) runHandler(ctx context.Context, d *storage.Delivery, sharedStdout io.Writer) (_ *os.ProcessState, stderrTail string, _ error) {
 	body, err := bodyFile(d.Body)
 	if err != nil {
-		return fmt.Errorf("preparing the handler's input: %w", err)
+		return nil, "", fmt.Errorf("preparing the handler's input: %w", err)
 	}
 	defer body.Close()
-	var stderrTail tail
-	handler := shellCommand(ctx, string(r.exec))
-	handler.Env = r.handlerEnvironment(ctx, d)
-	handler.Stdin, handler.Stdout, handler.Stderr = body, r.stdout, io.MultiWriter(&stderrTail, r.stderr)
-	handler.WaitDelay = handlerGrace
-	if err := handler.Run(); handler.ProcessState == nil {
-		return fmt.Errorf("starting the handler: %w", err)
+	handler := shellCommand(string(r.exec))
+	handler.Env, handler.WaitDelay = r.handlerEnvironment(ctx, d), handlerGrace
+	var said tail
+	handler.Stdin, handler.Stdout, handler.Stderr = body, r.stdout, io.MultiWriter(&said, r.stderr)
+	awaitOutput := func(context.Context) error { return nil }
+	if r.concurrency > 1 {
+		stderr := &wholeLines{out: r.stderr}
+		defer func() { _ = stderr.flush() }() // nowhere left to report to
+		handler.Stderr = io.MultiWriter(&said, stderr)
+		if handler.Stdout, awaitOutput, err = pipeLines(sharedStdout); err != nil {
+			return nil, "", fmt.Errorf("preparing the handler's output: %w", err)
+		}
 	}
-	return r.settle(ctx, d, handler.ProcessState, stderrTail.String())
+	graceful, cancel := async.WithGrace(ctx, handlerGrace)
+	defer cancel()
+	if err = ctx.Err(); err == nil {
+		err = handler.Start()
+	}
+	if err != nil {
+		return nil, "", errors.Join(fmt.Errorf("starting the handler: %w", err), awaitOutput(graceful))
+	}
+	ended := make(chan struct{})
+	spare := context.AfterFunc(ctx, func() {
+		defer close(ended)
+		endProcessGroup(graceful, handler.Process)
+	})
+	if err = handler.Wait(); handler.ProcessState != nil { // which says all that matters
+		err = nil
+	}
+	err = errors.Join(err, awaitOutput(graceful))
+	if !spare() {
+		<-ended
+	}
+	return handler.ProcessState, said.String(), err
 }
 
 // bodyFile returns a file that holds the whole body, for the handler's standard input. If this
@@ -57,32 +176,6 @@ func bodyFile(body []byte) (*os.File, error) {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
-}
-
-func (r *receiver) settle(ctx context.Context, d *storage.Delivery, ended *os.ProcessState, stderrTail string) error {
-	graceful, cancel := async.WithGrace(ctx, commitGrace)
-	defer cancel()
-	switch {
-	case ended.Success():
-		return r.tolerate(ctx, d.Ack(graceful))
-	case ctx.Err() != nil:
-		return ctx.Err()
-	case readerIsGone(r.stdout):
-		return errors.New("standard output is a closed pipe; the messages not handled stay in the queue")
-	}
-	reason := "the handler ended with " + ended.String()
-	r.tell("Message %q failed on attempt %d: %s.", d.ID, d.Attempt, reason)
-	if stderrTail != "" {
-		reason += ": " + stderrTail
-	}
-	if err := r.tolerate(ctx, d.Nack(graceful, reason)); err != nil {
-		return err
-	}
-	// Going on would spend the attempts of the whole queue on a typing mistake.
-	if code := ended.ExitCode(); code == exitCannotRun || code == exitNotFound {
-		return errors.New("the shell cannot find or run a command of --exec")
-	}
-	return nil
 }
 
 // handlerEnvironment adds the message's fields and headers to this process's environment.

@@ -116,3 +116,78 @@ func TestAHeaderThatTheHandlerDoesNotGetIsNamed(t *testing.T) {
 	require.Equal(t, "kept", got.stdout)
 	require.Contains(t, got.stderr, "trace-id")
 }
+
+func TestConcurrentHandlersRunTogetherAndKeepTheirLinesWhole(t *testing.T) {
+	t.Parallel()
+	s := newScratch(t)
+	s.pipe("a\nb\nc\nd\n", "send", "q", "--lines")
+	// Each ends its line only when all three have begun theirs.
+	const meet = `m=$(cat); printf $m; printf $m >&2; : > began-$m
+		until [ -e began-a -a -e began-b -a -e began-c ]; do sleep 0.01; done; echo $m; echo $m >&2`
+	got := s.finish(s.command("receive", "q", "--concurrency", "4", "--max", "3", "--timeout", "1m", "--exec", meet), "")
+	require.Zero(t, got.code, got.stderr)
+	require.ElementsMatch(t, []string{"aa", "bb", "cc"}, strings.Fields(got.stdout))
+	require.ElementsMatch(t, []string{"aa", "bb", "cc"}, strings.Fields(got.stderr))
+	require.Equal(t, counts{Ready: 1}, s.counts("q"))
+}
+
+func TestConcurrentHandlersLoseNoOutput(t *testing.T) {
+	s := newScratch(t)
+	body := strings.Repeat("x", 3*longestWholeLine)
+	s.pipe(body, "send", "q")
+	requireSameText(t, body, s.do("receive", "q", "--concurrency", "2", "--exec", "cat"))
+}
+
+func TestATimeoutEndsAllThatTheHandlerStartedAndIsToldOnce(t *testing.T) {
+	t.Parallel()
+	s := newScratch(t)
+	s.do("policy", "q", "--max-attempts", "1")
+	s.do("send", "q", "a")
+	// The child outlives the shell, and holds standard output open, which is read to its end.
+	const stubborn = `(trap '' TERM; exec sleep 3600) 2>/dev/null & wait`
+	got := s.finish(s.command("receive", "q", "--timeout", "500ms", "--exec", stubborn), "")
+	require.Zero(t, got.code, got.stderr)
+	require.Equal(t, 1, strings.Count(got.stderr, "\n"), got.stderr)
+	require.Contains(t, s.do("dead", "list", "q", "--json"), "timeout of 500ms")
+}
+
+func TestAnInterruptStopsEveryHandler(t *testing.T) {
+	t.Parallel()
+	s := newScratch(t)
+	s.pipe("a\nb\nc\n", "send", "q", "--lines")
+	receive := s.start("receive", "q", "--concurrency", "2", "--exec", "echo started; exec sleep 3600")
+	receive.readLines(2)
+	code, _ := receive.stop(os.Interrupt)
+	require.Equal(t, exitFailure, code)
+	messages := decodeLines[messageJSON](s, s.do("receive", "q", "--json"))
+	require.Len(t, messages, 3)
+	for _, m := range messages {
+		require.Equal(t, 1, m.Attempt)
+	}
+}
+
+func TestConcurrentHandlersAcknowledgeNothingOnAClosedPipe(t *testing.T) {
+	t.Parallel()
+	s := newScratch(t)
+	receive := s.start("receive", "q", "--follow", "--concurrency", "2", "--exec", "cat")
+	require.NoError(t, receive.pipe.Close())
+	s.pipe("a\nb\nc\n", "send", "q", "--lines")
+	require.Equal(t, exitFailure, receive.exitCode())
+	require.Equal(t, counts{Ready: 3}, s.counts("q"))
+}
+
+func TestTheFlagsOfHandlersAreChecked(t *testing.T) {
+	s := newScratch(t)
+	for flags, complaint := range map[string]string{
+		"--concurrency=1":                "--concurrency needs --exec",
+		"--timeout=1s":                   "--timeout needs --exec",
+		"--exec=cat --concurrency=0":     "between 1 and",
+		"--exec=cat --concurrency=10001": "between 1 and",
+		"--exec=cat --timeout=0":         "must be positive",
+		"--exec=cat --timeout=-1ns":      "must be positive",
+	} {
+		got := s.try("", append([]string{"receive", "q"}, strings.Fields(flags)...)...)
+		require.Equal(t, exitUsage, got.code, flags)
+		require.Contains(t, got.stderr, complaint)
+	}
+}

@@ -9,17 +9,31 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/restante-mq/restante/internal/async"
 )
 
 // shellCommand runs text in a process group of its own, so that an interrupt
 // reaches all of a pipeline, and reaches it only after this process knows of it.
-func shellCommand(ctx context.Context, text string) *exec.Cmd {
-	command := exec.CommandContext(ctx, "/bin/sh", "-c", text)
+func shellCommand(text string) *exec.Cmd {
+	command := exec.Command("/bin/sh", "-c", text)
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGTERM) }
 	return command
+}
+
+// endProcessGroup asks a shell and all that it has started to end, and kills what is left when grace ends.
+func endProcessGroup(grace context.Context, shell *os.Process) {
+	const poll = 10 * time.Millisecond
+	// Sending fails once the group is empty. Signal 0 only checks that.
+	for signal := syscall.SIGTERM; syscall.Kill(-shell.Pid, signal) == nil; signal = 0 {
+		if !async.Sleep(grace, poll) {
+			_ = syscall.Kill(-shell.Pid, syscall.SIGKILL)
+			return
+		}
+	}
 }
 
 // unlinkedFile returns a temporary file that only this user can open, with its name already removed.

@@ -7,16 +7,24 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/windows"
 )
 
 // shellCommand passes text as it is, since cmd.exe has its own rules for quotes.
-func shellCommand(ctx context.Context, text string) *exec.Cmd {
-	command := exec.CommandContext(ctx, "cmd.exe")
+func shellCommand(text string) *exec.Cmd {
+	command := exec.Command("cmd.exe")
 	command.SysProcAttr = &syscall.SysProcAttr{CmdLine: `cmd.exe /D /S /C "` + text + `"`}
 	return command
+}
+
+// endProcessGroup kills a shell and all that it has started. Windows has no signal to ask with.
+func endProcessGroup(grace context.Context, shell *os.Process) {
+	// Either fails if the shell has ended already.
+	_ = exec.CommandContext(grace, "taskkill.exe", "/T", "/F", "/PID", strconv.Itoa(shell.Pid)).Run()
+	_ = shell.Kill()
 }
 
 // namelessFile does have a name here, but nobody can open it, and it goes with its last handle.

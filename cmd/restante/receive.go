@@ -22,8 +22,8 @@ import (
 type receiver struct {
 	*app
 	raw, json, follow, noAck bool
-	max                      int
-	wait, lease              time.Duration
+	max, concurrency         int
+	wait, lease, timeout     time.Duration
 	exec                     nonEmpty
 }
 
@@ -48,11 +48,13 @@ input and RESTANTE_MESSAGE_ID, RESTANTE_MESSAGE_QUEUE, RESTANTE_MESSAGE_TOPIC,
 RESTANTE_MESSAGE_KEY, RESTANTE_MESSAGE_ATTEMPT and RESTANTE_HEADER_<NAME> in the
 environment. Exit 0 acknowledges. Otherwise the message is retried as the queue's
 policy says: by a later run, or by this one with --follow or a --wait longer than
-the back-off.`,
+the back-off. A command that is interrupted, passes its --timeout or loses its
+lease gets SIGTERM, and is killed 3 seconds later with all that it has started.`,
 		Example: `  restante receive orders > orders.txt
   restante receive images --max 1 --raw > photo.jpg
   restante receive orders --json --wait 5s
-  restante receive orders --follow --exec './ship "$RESTANTE_MESSAGE_ID"'`,
+  restante receive orders --follow --exec './ship "$RESTANTE_MESSAGE_ID"'
+  restante receive images --follow --exec ./resize --concurrency 8 --timeout 1m`,
 		PreRunE: r.checkFlags,
 		RunE:    a.onStore(r.receive),
 	}
@@ -65,6 +67,8 @@ the back-off.`,
 	flags.DurationVar(&r.lease, "lease", storage.DefaultLease, "how long a message stays hidden from others if this process dies")
 	flags.BoolVar(&r.noAck, "no-ack", false, "leave each printed message leased, to return when its lease ends")
 	flags.Var(&r.exec, "exec", "run the shell command `CMD` for each message, instead of printing it")
+	flags.IntVar(&r.concurrency, "concurrency", 1, "run up to `N` commands of --exec at once")
+	flags.DurationVar(&r.timeout, "timeout", 0, "stop a command of --exec after this long, as a failed attempt (default none)")
 	return command
 }
 
@@ -74,28 +78,25 @@ func (r *receiver) checkFlags(command *cobra.Command, _ []string) error {
 		refuseTogether(command, "raw", "json", "exec"),
 		refuseTogether(command, "no-ack", "exec"),
 		refuseTogether(command, "follow", "wait"),
+		r.checkExecFlags(command),
 	)
 }
 
 func (r *receiver) receive(ctx context.Context, store *storage.Store, args []string) (err error) {
+	if r.exec != "" {
+		return r.work(ctx, store, args[0])
+	}
 	from := &source{receiver: r, store: store, queue: args[0]}
 	defer func() { err = errors.Join(err, from.close()) }()
-	take, most := from.consume, storage.MaxReceive
+	take := from.consume
 	if r.noAck {
 		take = from.leaseOnly
 	}
-	if r.exec != "" {
-		most = 1
-	}
 	for left := r.max; left > 0 && err == nil; {
 		var deliveries []*storage.Delivery
-		deliveries, err = take(ctx, min(left, most))
+		deliveries, err = take(ctx, min(left, storage.MaxReceive))
 		left -= len(deliveries)
-		switch {
-		case err != nil:
-		case r.exec != "":
-			err = r.execute(ctx, deliveries[0])
-		default:
+		if err == nil {
 			err = r.print(ctx, store, deliveries)
 		}
 	}

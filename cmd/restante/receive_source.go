@@ -8,7 +8,7 @@ import (
 	"github.com/restante-mq/restante/storage"
 )
 
-// source takes messages from a queue for a receiver, and never leases more than it
+// source takes messages from a queue for a receiver that prints, and never leases more than it
 // is asked for. Taking fails with [storage.ErrEmpty] once --wait has passed.
 type source struct {
 	*receiver
@@ -21,12 +21,8 @@ type source struct {
 }
 
 func (s *source) receiveOptions(most int, other storage.ReceiveOption) []storage.ReceiveOption {
-	options := []storage.ReceiveOption{storage.Max(most), storage.Lease(s.lease), other}
-	if s.exec == "" {
-		// While the command only prints, a lapse is no message's fault and must not cost it an attempt.
-		options = append(options, storage.Forward())
-	}
-	return options
+	// While the command only prints, a lapse is no message's fault and must not cost it an attempt.
+	return []storage.ReceiveOption{storage.Max(most), storage.Lease(s.lease), storage.Forward(), other}
 }
 
 // consume returns up to most messages, and renews their leases until they are
