@@ -28,6 +28,7 @@ func allMeasurements() []measurement {
 		{name: "backlog", rounds: 5, run: (*bench).measureBacklogs},
 		{name: "fanout", rounds: 3, run: (*bench).measureFanOut},
 		{name: "keys", rounds: 5, run: (*bench).measureKeys},
+		{name: "work", rounds: 9, run: (*bench).measureWork},
 		{name: "soak", engines: []string{"postgres"}, run: (*bench).soak},
 		{name: "reach", engines: []string{"journal"}, run: (*bench).measureReach},
 		{name: "space", engines: []string{"sqlite"}, run: (*bench).measureSpace},

@@ -46,7 +46,7 @@ func parseFlags(args []string, stderr io.Writer) (config, error) {
 	choose(flags, "engines", "those that suit the measurement", &c.engines, allEngines(), func(e engine) string { return e.name })
 	choose(flags, "workloads", "all", &c.workloads, workload.All(), func(w workload.Workload) string { return w.Name })
 	choose(flags, "systems", "all", &c.contenders, allContenders(), func(c contender) string { return c.name })
-	flags.Func("rounds", "the `number` of rounds (default 9 for compare, 5 for backlog and keys, 3 for fanout)", setPositive(&c.chosenRounds))
+	flags.Func("rounds", "the `number` of rounds (default 9 for compare and work, 5 for backlog and keys, 3 for fanout)", setPositive(&c.chosenRounds))
 	flags.BoolVar(&c.everyRound, "every-round", false, "run every system in every round, even where no target needs it")
 	flags.DurationVar(&c.settings.Duration, "duration", workload.DefaultDuration, "the `time` of one run; a third of it for wake")
 	positive(flags, "producers", &c.settings.Producers, workload.DefaultProducers, "concurrent producers")

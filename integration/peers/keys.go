@@ -30,35 +30,20 @@ func (k keyed) Send(ctx context.Context, queue string, body []byte) error {
 
 // measureKeys compares Through without keys, with keys, and with keys beside a stuck one.
 func (b *bench) measureKeys(ctx context.Context, s site) error {
-	var rates [3][]float64
+	var medians []float64
 	err := s.withStore(ctx, func(stuck *storage.Store, _ string) error {
 		b.progress("%s keys: filling", s.name)
 		if err := blockBehindOneKey(ctx, stuck, b.pile); err != nil {
 			return err
 		}
-		return s.withStore(ctx, func(store *storage.Store, _ string) error {
-			systems := [3]workload.System{workload.Restante{Store: store}, withKeys(store), withKeys(stuck)}
-			for turn := range 3 * b.rounds {
-				i := (turn + turn/3) % 3
-				result, err := workload.Through.Run(ctx, systems[i], b.settings)
-				if err == nil {
-					err = drain(ctx, []*storage.Store{store, store, stuck}[i])
-				}
-				if err != nil {
-					return err
-				}
-				rates[i] = append(rates[i], result.Rate())
-				b.progress("%s keys %d %s", s.name, i, describe(result))
-			}
-			return nil
+		return s.withStore(ctx, func(store *storage.Store, _ string) (err error) {
+			medians, err = b.medianThrough(ctx, s.name+" keys",
+				variant{workload.Restante{Store: store}, store}, variant{withKeys(store), store}, variant{withKeys(stuck), stuck})
+			return err
 		})
 	})
 	if err != nil {
 		return err
-	}
-	var medians [3]float64
-	for i := range rates {
-		medians[i] = medianOf(rates[i], func(rate float64) float64 { return rate })
 	}
 	b.print("\n## Keys on %s\n\nThrough, as medians of %d rounds of %v.\n", s.title, b.rounds, b.settings.Duration)
 	b.printTable(1, [][]string{

@@ -115,6 +115,10 @@ func TestFanOut(t *testing.T) {
 	assert.Contains(t, tables, "| 1 KiB past 20 that do not match")
 }
 
+func TestWork(t *testing.T) {
+	assert.Regexp(t, `\| By Work +\| +[1-9]`, peers(t, "-measure work -engines sqlite -duration 200ms"))
+}
+
 func TestKeys(t *testing.T) {
 	tables := peers(t, "-measure keys -engines sqlite -pile 2000 -rounds 1 -duration 20ms")
 	assert.Contains(t, tables, "| Over 1,000 keys")
