@@ -24,6 +24,22 @@ func Example() {
 	_, err = store.Send(ctx, "orders", storage.Message{Body: []byte("two pizzas")})
 	check(err)
 
+	// Without Wait, the work goes on until ctx ends.
+	check(store.Work(ctx, "orders", func(ctx context.Context, d *storage.Delivery) error {
+		fmt.Println(string(d.Body))
+		return nil // which acknowledges it
+	}, storage.WorkOptions{Receive: []storage.ReceiveOption{storage.Wait(0)}}))
+	// Output: two pizzas
+}
+
+func ExampleStore_Consume() {
+	ctx := context.Background()
+	store, err := storage.Open(ctx, memory.Open, "", storage.Options{})
+	check(err)
+	defer store.Close()
+	_, err = store.Send(ctx, "orders", storage.Message{Body: []byte("two pizzas")})
+	check(err)
+
 	// Without Wait, the loop runs until ctx ends.
 	for d, err := range store.Consume(ctx, "orders", storage.Wait(0)) {
 		check(err)

@@ -21,14 +21,19 @@ func run(ctx context.Context, file string) error {
 	if _, err := store.Send(ctx, "orders", storage.Message{Body: []byte("one tea")}); err != nil {
 		return err
 	}
-	for d, err := range store.Consume(ctx, "orders") {
-		if err != nil {
-			return err
-		}
-		fmt.Printf("%s, attempt %d\n", d.Body, d.Attempt)
-		return d.Ack(ctx) // a worker would go on to the next
-	}
-	return ctx.Err()
+	// Until ctx ends. Returning nil acknowledges; an error or a panic means a retry.
+	return store.Work(ctx, "orders", func(ctx context.Context, d *storage.Delivery) error {
+		log.Printf("%s, attempt %d", d.Body, d.Attempt)
+		return nil
+	}, storage.WorkOptions{Concurrency: 8})
+}
+
+// reader prints what is logged, and then plays the user's Ctrl-C.
+type reader struct{ stop func() }
+
+func (r reader) Write(line []byte) (int, error) {
+	defer r.stop()
+	return os.Stdout.Write(line[len("2006/01/02 15:04:05 "):])
 }
 
 func Example() {
@@ -37,7 +42,12 @@ func Example() {
 		log.Fatal(err)
 	}
 	defer os.RemoveAll(folder)
-	if err := run(context.Background(), filepath.Join(folder, "restante.db")); err != nil {
+	file := filepath.Join(folder, "restante.db")
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(reader{stop})
+	if err := run(ctx, file); err != nil {
 		fmt.Println(err)
 	}
 	// Output: one tea, attempt 1
