@@ -225,6 +225,12 @@ linters:
           files: ["!${config-path}/storage/redis/**", "!${config-path}/{cmd,integration}/**", "!$test"]
           deny:
             - { pkg: github.com/redis/go-redis, desc: belongs in storage/redis }
+        gocloud:
+          list-mode: lax
+          files: ["!${config-path}/adapters/gocloud/**", "!$test"]
+          deny:
+            - { pkg: gocloud.dev, desc: belongs in adapters/gocloud }
+            - { pkg: github.com/restante-mq/restante/adapters/gocloud, desc: "links gRPC, so only a program that asks for it imports it" }
         pebble:
           list-mode: lax
           files: ["!${config-path}/storage/file/**", "!${config-path}/integration/**", "!$test"]

@@ -1,0 +1,2 @@
+// Package gocloud tests adapters/gocloud on real databases, with gocloud.dev's own conformance suite.
+package gocloud
