@@ -28,7 +28,7 @@ func (c *connection) ack(f *frame, receipt string) error {
 	if err != nil {
 		return err
 	}
-	s, r, err := c.findMessage(f)
+	r, mode, err := c.findMessage(f)
 	switch {
 	case err != nil && tx == nil:
 		return ignoreLate(receipt, err)
@@ -36,7 +36,7 @@ func (c *connection) ack(f *frame, receipt string) error {
 		return err
 	}
 	received := []*delivery.Received{r}
-	if s.mode == cumulativeAck {
+	if mode == cumulativeAck {
 		received = r.Through()
 	}
 	if tx != nil {
@@ -51,7 +51,7 @@ func (c *connection) nack(f *frame, receipt string) error {
 	if _, found := f.find("transaction"); found {
 		return errors.New("NACK cannot be part of a transaction")
 	}
-	_, r, err := c.findMessage(f)
+	r, _, err := c.findMessage(f)
 	if err == nil {
 		err = r.Reject(c.ctx, "its STOMP consumer sent NACK")
 	}
@@ -67,26 +67,58 @@ func ignoreLate(receipt string, err error) error {
 	return err
 }
 
-// findMessage returns the message that an ACK or NACK names.
-func (c *connection) findMessage(f *frame) (s *subscription, r *delivery.Received, err error) {
+// findMessage returns the message that an ACK or NACK names, and how to acknowledge it.
+func (c *connection) findMessage(f *frame) (r *delivery.Received, mode ackMode, err error) {
 	var id string
-	if c.version == version11 {
-		name, missing := f.require("subscription")
-		id, err = f.require("message-id")
-		s, err = c.subscriptions[name], cmp.Or(err, missing)
-	} else {
+	switch name := f.get("subscription"); {
+	case c.version == version12:
 		var number string
 		number, id, _ = strings.Cut(f.get("id"), ackSeparator)
 		if n, wrong := strconv.ParseUint(number, 10, 64); wrong != nil || n > c.lastNumber || id == "" {
 			err = fmt.Errorf("the id of %s must be the ack header of a MESSAGE", f.command)
 		}
-		s = c.byNumber[number]
-	}
-	if err == nil && s != nil && s.mode != autoAck {
-		r = s.consumer.Find(id)
+		r, mode = c.byNumber[number].find(id)
+	case c.version == version10 && name == "":
+		id, err = f.require("message-id")
+		r, mode = c.findAnywhere(id)
+	default:
+		_, missing := f.require("subscription")
+		id, err = f.require("message-id")
+		err = cmp.Or(err, missing)
+		r, mode = c.subscriptions[name].find(id)
 	}
 	if err == nil && r == nil {
 		err = fmt.Errorf("message %.80q awaits no acknowledgement: %w", id, storage.ErrLeaseLost)
 	}
-	return s, r, err
+	return r, mode, err
+}
+
+// findAnywhere is for a frame that names no subscription. If several hold the message, it is
+// acknowledged alone, since the client may not have seen what precedes the copy that is chosen.
+func (c *connection) findAnywhere(id string) (found *delivery.Received, mode ackMode) {
+	for _, s := range c.byNumber {
+		switch r, own := s.find(id); {
+		case r == nil:
+		case found != nil:
+			return found, individualAck
+		default:
+			found, mode = r, own
+		}
+	}
+	return found, mode
+}
+
+// find returns the message that awaits an acknowledgement under that message-id, or nil. The subscription may be nil.
+func (s *subscription) find(id string) (*delivery.Received, ackMode) {
+	if s == nil || s.mode == autoAck {
+		return nil, autoAck
+	}
+	r := s.consumer.Find(id)
+	if r != nil {
+		return r, s.mode
+	}
+	if plain, err := strconv.Unquote(id); err == nil && s.version.messageID(plain) == id {
+		r = s.consumer.Find(plain)
+	}
+	return r, s.mode
 }

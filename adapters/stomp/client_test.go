@@ -99,10 +99,13 @@ func (s *site) dial() *client {
 	return c
 }
 
-func (s *site) connect(headers ...string) *client {
+func (s *site) connect(headers ...string) *client { return s.connectAs(version12, headers...) }
+
+func (s *site) connectAs(v version, headers ...string) *client {
 	c := s.dial()
-	c.frame("CONNECT", append(headers, "accept-version:1.2")...)
+	c.frame("CONNECT", append(headers, "accept-version:"+string(v))...)
 	c.expect("CONNECTED")
+	c.frames.version = v
 	return c
 }
 

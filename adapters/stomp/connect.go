@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -13,15 +12,15 @@ import (
 	"github.com/restante-mq/restante/delivery"
 )
 
-var errVersion = errors.New("accept-version must offer STOMP 1.1 or 1.2")
-
 func (c *connection) connect(f *frame) error {
-	switch offered := strings.Split(strings.ReplaceAll(f.get("accept-version"), " ", ""), ","); {
-	case slices.Contains(offered, string(version12)):
-	case slices.Contains(offered, string(version11)):
-		c.version = version11
-	default:
-		return errVersion
+	accepted := f.get("accept-version")
+	agreed, err := negotiate(accepted)
+	c.version = agreed
+	if err != nil {
+		return err
+	}
+	if agreed == version10 || strings.HasPrefix(accepted, " ") { // from any other client, a passcode's spaces count
+		f.trimValues()
 	}
 	incoming, outgoing, err := parseHeartBeat(f)
 	if err != nil {
@@ -41,15 +40,15 @@ func (c *connection) connect(f *frame) error {
 	_ = c.conn.SetWriteDeadline(time.Time{}) // fails only if it is closed
 
 	c.out.Write(func(out []byte) []byte {
-		out = fmt.Appendf(out, "CONNECTED\nversion:%s\nserver:Restante\nsession:%s\nheart-beat:%d,%d\n",
+		out = fmt.Appendf(out, "CONNECTED\nversion:%s\nserver:Restante\nsession:ID:%s\nheart-beat:%d,%d\n",
 			c.version, rand.Text(), outgoing.Milliseconds(), incoming.Milliseconds())
 		if id, found := f.find("request-id"); found && !strings.ContainsAny(id, "\r\n") { // this frame has no escapes
 			out = fmt.Appendf(out, "response-id:%s\n", id)
 		}
 		return appendBody(out, nil)
 	}, nil)
-	if outgoing > 0 { // twice as often as agreed, since some clients allow no lateness
-		c.sendHeartBeats(outgoing/2, func() bool { return true })
+	if outgoing > 0 { // a little early, since some clients allow no lateness
+		c.sendHeartBeats(outgoing-heartBeatLead, func() bool { return true })
 	}
 	if c.clientID != "" {
 		c.probeWhenStuck()

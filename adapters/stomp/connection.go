@@ -49,7 +49,7 @@ type connection struct {
 	warnOnce   sync.Once
 	probeOnce  sync.Once
 
-	// subscriptions are by the client's id, and byNumber by the number in their ack headers.
+	// subscriptions are by the client's id, which version 1.0 may leave out. byNumber has them all, by the number in their ack headers.
 	subscriptions map[string]*subscription
 	byNumber      map[string]*subscription
 	lastNumber    uint64
@@ -100,7 +100,7 @@ func (c *connection) readFrames() error {
 			return err
 		}
 		if c.session != nil {
-			frames.maxBody = c.options.MaxBody
+			frames.maxBody, frames.version = c.options.MaxBody, c.version
 			c.in.allow(frameTimeout)
 		}
 		err := frames.read(f)
@@ -216,8 +216,7 @@ func (c *connection) confirmOrEnd(receipt string, err error) {
 // frame, so that a client that has seen it can connect again at once.
 func (c *connection) close(cause error) error {
 	last, _ := errors.AsType[frameError](cause)
-	hungUp := errors.Is(cause, socket.ErrHungUp)
-	gone := hungUp || errors.Is(cause, errSilent)
+	gone := errors.Is(cause, socket.ErrHungUp) || errors.Is(cause, errSilent)
 	err := c.closeSession(gone)
 	switch {
 	case err != nil && errors.Is(cause, errDisconnect):
@@ -229,7 +228,7 @@ func (c *connection) close(cause error) error {
 	switch {
 	case errors.Is(cause, errDisconnect):
 		c.confirmOrEnd(last.receipt, nil)
-	case !hungUp:
+	case !gone: // a client that is only late then sees a lost connection, and reconnects
 		c.out.Write(func(out []byte) []byte { return c.appendError(out, cause, last.receipt) }, nil)
 	}
 	c.out.Close()
@@ -247,7 +246,7 @@ func (c *connection) closeSession(gone bool) error {
 	}
 	defer c.clientIDs.Delete(c.clientKey)
 	c.heartBeats.Wait()
-	for _, s := range c.subscriptions {
+	for _, s := range c.byNumber {
 		s.stop()
 	}
 	// Under ack:auto a message is acknowledged once it is written.
@@ -266,7 +265,7 @@ func (c *connection) appendError(out []byte, cause error, receipt string) []byte
 		out = c.version.appendHeader(out, "receipt-id", receipt)
 	}
 	if errors.Is(cause, errVersion) {
-		out = append(out, "version:1.1,1.2\n"...)
+		out = append(out, "version:1.0,1.1,1.2\n"...)
 	}
 	out = appendNumber(append(out, "content-type:text/plain\n"...), "content-length", int64(len(cause.Error())))
 	return appendBody(out, []byte(cause.Error()))

@@ -39,47 +39,6 @@ func (f *frame) require(name string) (string, error) {
 	return "", fmt.Errorf("%s needs the header %s", f.command, name)
 }
 
-func (h header) number() (int64, error) {
-	n, err := strconv.ParseInt(h.value, 10, 64)
-	if err != nil {
-		return 0, fmt.Errorf("the header %s is %.40q, not a whole number", h.name, h.value)
-	}
-	return n, nil
-}
-
-// version is a version of the protocol.
-type version string
-
-const (
-	version11 version = "1.1"
-	version12 version = "1.2"
-)
-
-// appendHeader escapes the name and the value.
-func (v version) appendHeader(out []byte, name, value string) []byte {
-	return append(v.appendEscaped(append(v.appendEscaped(out, name), ':'), value), '\n')
-}
-
-func (v version) appendEscaped(out []byte, text string) []byte {
-	for i := range len(text) {
-		switch c := text[i]; {
-		case c == '\\':
-			out = append(out, `\\`...)
-		case c == ':':
-			out = append(out, `\c`...)
-		case c == '\n':
-			out = append(out, `\n`...)
-		case c == '\r' && v == version12:
-			out = append(out, `\r`...)
-		case c == 0: // it has no escape, and clients would take it for the frame's end
-			out = append(out, "\uFFFD"...)
-		default:
-			out = append(out, c)
-		}
-	}
-	return out
-}
-
 func appendNumber(out []byte, name string, n int64) []byte {
 	return append(strconv.AppendInt(append(append(out, name...), ':'), n, 10), '\n')
 }

@@ -11,6 +11,7 @@ import (
 
 const (
 	fastestHeartBeat = 100 * time.Millisecond
+	heartBeatLead    = fastestHeartBeat / 2
 	// missedHeartBeats is how many intervals of silence end a connection.
 	missedHeartBeats = 2
 	probeInterval    = time.Second

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/restante-mq/restante/delivery"
@@ -17,6 +16,12 @@ import (
 const (
 	kindHeader    = "amq-msg-type"
 	expiresHeader = "expires"
+)
+
+const (
+	// groupHeader is the message's key.
+	groupHeader   = "JMSXGroupID"
+	replyToHeader = "reply-to"
 )
 
 // isOwnHeader reports whether the broker reads or sets a header, so that it is no property.
@@ -65,20 +70,20 @@ func (c *connection) sendIn(tx *delivery.Tx, to delivery.Destination, m delivery
 
 // isNonPersistent is true only for a clear "false", so that a misspelt value never costs a message its durability.
 func isNonPersistent(f *frame) bool {
-	return strings.EqualFold(strings.TrimSpace(f.get("persistent")), "false")
+	return word(f.get("persistent")) == "false"
 }
 
 func messageOf(f *frame) (delivery.Message, error) {
-	m := delivery.Message{Body: f.body, NonPersistent: isNonPersistent(f), Properties: map[string]string{}}
+	m := delivery.Message{Body: f.body, Key: f.get(groupHeader), NonPersistent: isNonPersistent(f), Properties: map[string]string{}}
 	_, hasLength := f.find("content-length")
-	if kind := f.get(kindHeader); kind == "text" || !hasLength && kind != "bytes" {
+	if kind := word(f.get(kindHeader)); kind == "text" || !hasLength && kind != "bytes" {
 		m.Properties[kindHeader] = "text"
 	}
 	for _, h := range slices.Backward(f.headers) { // so the first of a name prevails
 		if err := cmp.Or(checkSendHeader(h), setField(&m, h)); err != nil {
 			return m, err
 		}
-		if !isOwnHeader(h.name) || h.name == expiresHeader {
+		if !isOwnHeader(h.name) && h.name != groupHeader || h.name == expiresHeader {
 			m.Properties[h.name] = h.value
 		}
 	}
@@ -112,7 +117,10 @@ func setField(m *delivery.Message, h header) (err error) {
 func (s *subscription) appendHead(out []byte, r *delivery.Received, body []byte) []byte {
 	v := s.version
 	out = v.appendHeader(append(out, "MESSAGE\n"...), "destination", r.From.String())
-	out = v.appendHeader(v.appendHeader(out, "message-id", r.ID), "subscription", s.id)
+	out = v.appendHeader(out, "message-id", v.messageID(r.ID))
+	if s.id != "" {
+		out = v.appendHeader(out, "subscription", s.id)
+	}
 	if v == version12 && s.mode != autoAck {
 		out = v.appendHeader(out, "ack", s.number+ackSeparator+r.ID)
 	}
@@ -128,13 +136,15 @@ func (s *subscription) appendHead(out []byte, r *delivery.Received, body []byte)
 	if r.Properties[kindHeader] != "text" || bytes.IndexByte(body, 0) >= 0 {
 		out = appendNumber(out, "content-length", int64(len(body)))
 	}
-	for _, h := range []header{{"content-type", r.ContentType}, {"correlation-id", r.CorrelationID}, {"reply-to", r.ReplyTo.String()}} {
-		if h.value != "" {
-			out = v.appendHeader(out, h.name, h.value)
-		}
+	fields := []header{
+		{"content-type", r.ContentType}, {"correlation-id", r.CorrelationID}, {replyToHeader, r.ReplyTo.String()}, {groupHeader, r.Key},
+	}
+	fields = slices.DeleteFunc(fields, func(h header) bool { return h.value == "" })
+	for _, h := range fields {
+		out = v.appendHeader(out, h.name, h.value)
 	}
 	for name, value := range r.Properties {
-		if name != "" && !isOwnHeader(name) {
+		if name != "" && !isOwnHeader(name) && !slices.ContainsFunc(fields, func(h header) bool { return h.name == name }) {
 			out = v.appendHeader(out, name, value)
 		}
 	}

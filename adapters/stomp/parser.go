@@ -23,11 +23,13 @@ type parser struct {
 	in      *bufio.Reader
 	room    socket.Reserver
 	maxBody int
+	// version says how headers are written.
+	version version
 	head    []byte
 }
 
 func newParser(in io.Reader, room socket.Reserver) *parser {
-	return &parser{in: bufio.NewReaderSize(in, socket.FirstRead), room: room}
+	return &parser{in: bufio.NewReaderSize(in, socket.FirstRead), room: room, version: version12}
 }
 
 // skipHeartBeats returns when a frame has begun.
@@ -37,7 +39,7 @@ func (p *parser) skipHeartBeats() error {
 		if err != nil {
 			return err
 		}
-		if c != '\n' && c != '\r' {
+		if c != '\n' && c != '\r' && strings.IndexByte(padding, c) < 0 {
 			return p.in.UnreadByte()
 		}
 	}
@@ -48,7 +50,7 @@ func (p *parser) read(f *frame) error {
 	*f = frame{headers: f.headers[:0]}
 	err := p.readHead()
 	if err == nil {
-		err = f.parseHead(p.head)
+		err = f.parseHead(p.head, p.version)
 	}
 	if err == nil {
 		f.body, err = p.readBody(f)
@@ -81,52 +83,33 @@ func (p *parser) readHead() error {
 }
 
 // parseHead copies each line by itself, so that a header that is kept does not keep the others in memory.
-func (f *frame) parseHead(head []byte) error {
+func (f *frame) parseHead(head []byte, v version) error {
 	for raw := range bytes.Lines(head) {
 		line := strings.TrimSuffix(string(raw[:len(raw)-1]), "\r")
 		if f.command == "" {
-			f.command = line
+			f.command = trim(line)
 			continue
 		}
-		name, value, found := strings.Cut(line, ":")
+		name, value, found := cutHeader(line)
 		switch {
 		case len(f.headers) == maxHeaders:
 			return fmt.Errorf("a frame has over %d headers", maxHeaders)
 		case !found || name == "":
 			return fmt.Errorf("line %d of a frame is not NAME:VALUE", len(f.headers)+2)
-		case !f.connects() && strings.Contains(line, `\`):
-			var nameOK, valueOK bool
-			name, nameOK = unescape(name)
-			value, valueOK = unescape(value)
-			if !nameOK || !valueOK {
-				return fmt.Errorf(`line %d of a frame: a backslash must be followed by \, c, n or r`, len(f.headers)+2)
-			}
+		case !f.connects():
+			name, value = v.unescape(name), v.unescape(value)
 		}
-		f.headers = append(f.headers, header{name, value})
+		f.headers = append(f.headers, header{name, value}.fromJMS())
+	}
+	if v == version10 {
+		f.trimValues()
 	}
 	return nil
 }
 
-func unescape(text string) (_ string, ok bool) {
-	const escapes, meanings = `\cnr`, "\\:\n\r"
-	var plain strings.Builder
-	for {
-		before, after, found := strings.Cut(text, `\`)
-		plain.WriteString(before)
-		if !found {
-			return plain.String(), true
-		}
-		if after == "" || strings.IndexByte(escapes, after[0]) < 0 {
-			return "", false
-		}
-		plain.WriteByte(meanings[strings.IndexByte(escapes, after[0])])
-		text = after[1:]
-	}
-}
-
 func (p *parser) readBody(f *frame) ([]byte, error) {
 	text, found := f.find("content-length")
-	if !found {
+	if !found || f.command == "ACK" || f.command == "NACK" { // some clients copy it there from the MESSAGE
 		return p.readUntilNUL()
 	}
 	length, err := header{"content-length", text}.number()

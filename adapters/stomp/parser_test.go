@@ -54,7 +54,7 @@ func FuzzHeadersComeBackAsWritten(f *testing.F) {
 	f.Add("a:b", "\r\n\\c\n\nSEND\n")
 	f.Add("\\", "\x00\r")
 	f.Fuzz(func(t *testing.T, name, value string) {
-		if name == "" || name == "content-length" || len(name)+len(value) > maxHead/4 {
+		if name == "" || name == "content-length" || strings.HasPrefix(name, "JMS") || len(name)+len(value) > maxHead/4 {
 			t.Skip()
 		}
 		frames, err := parseAll(bytes.NewReader(appendBody(version12.appendHeader([]byte("MESSAGE\n"), name, value), nil)))

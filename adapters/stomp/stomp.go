@@ -1,4 +1,4 @@
-// Package stomp serves STOMP 1.1 and 1.2 on a [delivery.Broker], with the header
+// Package stomp serves STOMP 1.0, 1.1 and 1.2 on a [delivery.Broker], with the header
 // names that ActiveMQ's clients use.
 package stomp
 

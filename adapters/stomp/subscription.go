@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"net/url"
 	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/restante-mq/restante/delivery"
 )
 
 const (
+	optionPrefix      = "activemq."
 	prefetchHeader    = "activemq.prefetchSize"
 	durableHeader     = "activemq.subscriptionName"
 	retroactiveHeader = "activemq.retroactive"
@@ -25,6 +25,7 @@ const (
 type subscription struct {
 	*connection
 	id, number string
+	from       delivery.Destination
 	mode       ackMode
 	consumer   *delivery.Consumer
 	cancel     context.CancelFunc
@@ -32,14 +33,14 @@ type subscription struct {
 }
 
 func (c *connection) subscribe(f *frame, receipt string) error {
-	id, err := f.require("id")
-	mode := ackMode(cmp.Or(f.get("ack"), string(autoAck)))
+	id, err := c.subscriptionID(f)
+	mode := ackMode(cmp.Or(word(f.get("ack")), string(autoAck)))
 	switch {
 	case err != nil:
 		return err
 	case c.subscriptions[id] != nil:
 		return fmt.Errorf("the subscription id %.80q is in use", id)
-	case len(c.subscriptions) == maxSubscriptions:
+	case len(c.byNumber) == maxSubscriptions:
 		return fmt.Errorf("a connection may have %d subscriptions", maxSubscriptions)
 	case mode != autoAck && mode != cumulativeAck && mode != individualAck:
 		return fmt.Errorf("ack is %.40q, not %s, %s or %s", mode, autoAck, cumulativeAck, individualAck)
@@ -59,14 +60,25 @@ func (c *connection) subscribe(f *frame, receipt string) error {
 	c.probeWhenStuck()
 	c.lastNumber++
 	ctx, cancel := context.WithCancel(c.ctx)
-	s := &subscription{connection: c, id: id, number: strconv.FormatUint(c.lastNumber, 10), mode: mode, consumer: consumer, cancel: cancel}
-	c.subscriptions[id], c.byNumber[s.number] = s, s
+	s := &subscription{connection: c, id: id, number: strconv.FormatUint(c.lastNumber, 10), from: from, mode: mode, consumer: consumer, cancel: cancel}
+	c.byNumber[s.number] = s
+	if id != "" {
+		c.subscriptions[id] = s
+	}
 	s.delivering.Go(func() {
 		if err := s.deliver(ctx); !errors.Is(err, context.Canceled) {
-			c.end(fmt.Errorf("subscription %.80q: %w", id, err))
+			c.end(fmt.Errorf("subscription %.80q: %w", cmp.Or(id, from.String()), err))
 		}
 	})
 	return nil
+}
+
+// subscriptionID returns the id header, which only version 1.0 may leave out.
+func (c *connection) subscriptionID(f *frame) (string, error) {
+	if c.version == version10 {
+		return f.get("id"), nil
+	}
+	return f.require("id")
 }
 
 func (c *connection) consumerOptions(f *frame, from delivery.Destination) (options delivery.ConsumerOptions, err error) {
@@ -75,7 +87,7 @@ func (c *connection) consumerOptions(f *frame, from delivery.Destination) (optio
 			return options, err
 		}
 	}
-	options.Retroactive = strings.EqualFold(f.get(retroactiveHeader), "true")
+	options.Retroactive = f.isTrue(retroactiveHeader)
 	options.Durable, err = c.durableName(f)
 	if err != nil {
 		return options, err
@@ -151,16 +163,43 @@ func (c *connection) unsubscribe(f *frame) error {
 	if durable != "" {
 		return c.session.Unsubscribe(c.ctx, durable)
 	}
-	id, err := f.require("id")
-	s := c.subscriptions[id]
-	if s == nil {
-		return cmp.Or(err, fmt.Errorf("there is no subscription with the id %.80q", id))
+	switch id, err := c.subscriptionID(f); {
+	case err != nil:
+		return err
+	case id == "":
+		return c.unsubscribeFrom(f)
+	case c.subscriptions[id] == nil:
+		return fmt.Errorf("there is no subscription with the id %.80q", id)
+	default:
+		return c.subscriptions[id].remove()
 	}
+}
+
+// unsubscribeFrom ends every subscription to the frame's destination.
+func (c *connection) unsubscribeFrom(f *frame) error {
+	from, err := destinationOf(f)
+	if err != nil {
+		return err
+	}
+	before := len(c.byNumber)
+	for _, s := range c.byNumber {
+		if s.from == from {
+			err = errors.Join(err, s.remove())
+		}
+	}
+	if len(c.byNumber) == before {
+		return fmt.Errorf("there is no subscription to %.80q", f.get("destination"))
+	}
+	return err
+}
+
+// remove ends the subscription, and gives back what it holds.
+func (s *subscription) remove() (err error) {
 	s.stop()
-	delete(c.subscriptions, id)
-	delete(c.byNumber, s.number)
+	delete(s.subscriptions, s.id)
+	delete(s.byNumber, s.number)
 	if s.mode == autoAck { // which acknowledges a message once it is written
-		err = c.out.Flush(c.ctx)
+		err = s.out.Flush(s.ctx)
 	}
 	return cmp.Or(err, s.consumer.Close())
 }

@@ -20,7 +20,7 @@ func destinationOf(f *frame) (delivery.Destination, error) {
 	if err != nil {
 		return delivery.Destination{}, err
 	}
-	if isTemporary(text) {
+	if text = spellDestination(text); isTemporary(text) {
 		return delivery.Destination{}, errUnsupported("temporary destinations")
 	}
 	d, err := delivery.ParseDestination(text)
@@ -46,25 +46,16 @@ func isTemporary(destination string) bool {
 	return strings.HasPrefix(destination, "/temp-") || strings.HasPrefix(destination, "/remote-temp-")
 }
 
-// isDefault reports whether a header only states the default, as some libraries always do.
-func (h header) isDefault() bool { return h.value == "" || h.value == "false" || h.value == "0" }
-
 func checkSendHeader(h header) error {
 	switch h.name {
 	case "reply-to":
 		if isTemporary(h.value) {
 			return errUnsupported("temporary destinations")
 		}
-	case "JMSXGroupID":
-		if h.value != "" {
-			return errUnsupported("message groups (JMSXGroupID)")
-		}
 	case "AMQ_SCHEDULED_PERIOD", "AMQ_SCHEDULED_REPEAT", "AMQ_SCHEDULED_CRON", "ActiveMQ.Retain", "transformation":
 		if !h.isDefault() {
 			return errUnsupported(h.name)
 		}
-	case "JMSDeliveryMode", "JMSExpiration", "JMSPriority", "JMSTimestamp", "JMSCorrelationID", "JMSReplyTo", "JMSType":
-		return errUnsupported(h.name + ": use the STOMP header, such as persistent or expires")
 	}
 	return nil
 }
@@ -73,11 +64,11 @@ func checkSubscribeHeader(h header) error {
 	switch h.name {
 	case prefetchHeader, durableHeader, retroactiveHeader, "activemq.dispatchAsync":
 	case "selector":
-		if h.value != "" {
+		if trim(h.value) != "" {
 			return errUnsupported("selector")
 		}
 	default:
-		if (h.name == "browser" || h.name == "transformation" || strings.HasPrefix(h.name, "activemq.")) && !h.isDefault() {
+		if (h.name == "browser" || h.name == "transformation" || strings.HasPrefix(h.name, optionPrefix)) && !h.isDefault() {
 			return errUnsupported(fmt.Sprintf("%.80q", h.name))
 		}
 	}

@@ -1,17 +1,17 @@
 """The three ack modes, redelivery and NACK."""
 
 from client import bodies, flagged, outcome
-from stage import DIFFERS, scenario
+from stage import ALL, DIFFERS, scenario
 
 
-@scenario([])
+@scenario([], ALL)
 def auto_needs_no_ack(s):
     consumer, _ = s.holding("auto", "a", "b")
     consumer.disconnect()
     return flagged(s.left())
 
 
-@scenario(["c*"])
+@scenario(["c*"], ALL)
 def client_acknowledges_all_up_to_a_message(s):
     consumer, (_, b, _) = s.holding("client", "a", "b", "c")
     consumer.ack(b)
@@ -19,7 +19,7 @@ def client_acknowledges_all_up_to_a_message(s):
     return flagged(s.left())
 
 
-@scenario(["a*", "c*"])
+@scenario(["a*", "c*"], ALL)
 def client_individual_acknowledges_one_message(s):
     consumer, (_, b, _) = s.holding("client-individual", "a", "b", "c")
     consumer.ack(b)
@@ -27,7 +27,7 @@ def client_individual_acknowledges_one_message(s):
     return flagged(s.left())
 
 
-@scenario(["a*"])
+@scenario(["a*"], ALL)
 def a_cumulative_ack_stays_within_its_subscription(s):
     consumer, _ = s.holding("client", "a")
     other = s.queue + "_other"
@@ -55,7 +55,7 @@ def non_persistent_messages_are_redelivered_too(s):
     return flagged(s.left())
 
 
-@scenario(["a*", "b*"])
+@scenario(["a*", "b*"], ALL)
 def unsubscribing_gives_back_what_is_unacknowledged(s):
     consumer, _ = s.holding("client", "a", "b")
     consumer.unsubscribe()

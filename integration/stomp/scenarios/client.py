@@ -118,9 +118,11 @@ class Client(stomp.ConnectionListener):
         return self
 
     def unsubscribe(self, id="s", headers=None):
-        self._confirmed(self.stomp.unsubscribe, id, headers)
+        self._confirmed(self.stomp.unsubscribe, id=id, headers=headers)
 
     def _naming(self, message):
+        if self.version == "1.0":
+            return [message.headers["message-id"]]
         if self.version == "1.2":
             return [message.headers["ack"]]
         return [message.headers["message-id"], message.headers["subscription"]]

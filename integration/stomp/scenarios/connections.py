@@ -3,10 +3,10 @@
 import time
 
 from client import PATIENCE, bodies, outcome
-from stage import DIFFERS, scenario
+from stage import ALL, scenario
 
 
-@scenario({"version": True, "heart-beat": "0,0", "session": True, "server": True})
+@scenario({"version": True, "heart-beat": "0,0", "session": True, "server": True}, ALL)
 def connected_describes_the_session(s):
     got = s.connect().connected
     return {
@@ -31,11 +31,6 @@ def offer(s, versions):
 @scenario(["1.2", "1.1", "ERROR"], versions=["1.2"])
 def the_highest_common_version_is_chosen(s):
     return [offer(s, v).connected["version"] for v in ("1.0,1.1,1.2", "1.0,1.1")] + [outcome(offer, s, "2.0")]
-
-
-@scenario(DIFFERS, versions=["1.0"])
-def version_1_0(s):
-    return outcome(s.connect)
 
 
 @scenario(["ERROR", "ok", "ok"])

@@ -5,7 +5,6 @@ from collections import namedtuple
 Results = namedtuple("Results", "activemq restante")
 
 DIFFERENCES = {
-    "version_1_0": Results("ok", "ERROR"),
     "features_that_restante_lacks": Results("none refused", "all refused"),
     "likely_mistakes": Results("none refused", "all refused"),
     "a_subscription_id_used_twice": Results("ok", "ERROR"),

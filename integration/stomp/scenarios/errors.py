@@ -103,7 +103,6 @@ def features_that_restante_lacks(s):
         "temporary topic": send("/temp-topic/a"),
         "composite subscription": subscribe(f"{s.queue}.a,{s.queue}.b"),
         "composite send": send(f"{s.queue}.a,{s.queue}.b"),
-        "message group": send(s.queue, {"JMSXGroupID": "g"}),
         "repeat": send(s.queue, {"AMQ_SCHEDULED_PERIOD": "3600000", "AMQ_SCHEDULED_REPEAT": "1"}),
         "cron": send(s.queue, {"AMQ_SCHEDULED_CRON": "0 0 1 1 *"}),
         "transformation": send(s.queue, {"transformation": "jms-byte"}),

@@ -3,7 +3,7 @@
 import time
 
 from client import bodies
-from stage import DIFFERS, scenario
+from stage import ALL, DIFFERS, scenario
 
 KINDS = ({"persistent": "false"}, {"persistent": "true"})
 
@@ -44,16 +44,16 @@ def persistence_when_the_header_is_absent_or_unclear(s):
     return [echo(s, headers).headers.get("persistent") for headers in ({}, {"persistent": "TRUE"}, {"persistent": "1"})]
 
 
-@scenario(True)
+@scenario(True, ALL)
 def only_version_1_2_has_the_ack_header(s):
     return ("ack" in echo(s, {}, ack="client").headers) == (s.version == "1.2")
 
 
-@scenario({})
+@scenario({}, ALL)
 def the_standard_headers_arrive(s):
     return changed(s, {
         "correlation-id": "c-1", "reply-to": "/topic/replies", "type": "order", "content-type": "application/json",
-        "priority": "7", "expires": "4102444800123",
+        "JMSXGroupID": "g", "priority": "7", "expires": "4102444800123",
     })
 
 
@@ -97,7 +97,7 @@ def content_length_tells_bytes_from_text(s):
     return [echo(s, headers, "hi").headers.get("content-length") for headers in kinds]
 
 
-@scenario([True] * 6)
+@scenario([True] * 6, ALL)
 def a_body_is_any_bytes(s):
     contents = [b"", b"\0\n\n\0", bytes(range(256)) * 400]
     return [

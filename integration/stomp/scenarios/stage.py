@@ -3,6 +3,7 @@
 from client import Client
 
 SCENARIOS = []
+ALL = ("1.0", "1.1", "1.2")
 DIFFERS = object()  # the expected results are in differences.py
 
 

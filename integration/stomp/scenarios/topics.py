@@ -1,7 +1,7 @@
 """Live, durable and retroactive subscribers."""
 
 from client import bodies, flagged, outcome
-from stage import DIFFERS, scenario
+from stage import ALL, DIFFERS, scenario
 
 NAME = {"activemq.subscriptionName": "n"}
 RETROACTIVE = {"activemq.retroactive": "true"}
@@ -53,7 +53,7 @@ def wildcards_match_topics(s):
     return got
 
 
-@scenario(["a", "b"])
+@scenario(["a", "b"], ALL)
 def a_durable_subscription_keeps_messages_while_offline(s):
     producer = s.connect()
     producer.send(s.topic, "before")

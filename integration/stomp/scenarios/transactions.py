@@ -1,7 +1,7 @@
 """BEGIN, COMMIT and ABORT."""
 
 from client import bodies, flagged, outcome
-from stage import scenario
+from stage import ALL, scenario
 
 
 @scenario({"before": [], "after": ["a", "b"], "topic": ["c"]})
@@ -50,7 +50,7 @@ def answer(s, end):
     return flagged(s.left()), bodies(s.connect().subscribe(replies).rest(replies))
 
 
-@scenario((["other*"], ["reply"]))
+@scenario((["other*"], ["reply"]), ALL)
 def an_ack_and_a_send_commit_together(s):
     return answer(s, lambda worker: worker.commit("t"))
 
