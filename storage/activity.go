@@ -169,6 +169,9 @@ func (m *meter) forget(queue string) {
 
 // of returns a queue's counts, which it creates if they are new. It needs mu.
 func (m *meter) of(queue string) *QueueActivity {
+	if driver.IsTemporaryFeed(queue) {
+		return &QueueActivity{}
+	}
 	if len(m.queues) >= countedQueues && m.queues[queue] == nil {
 		queue = ""
 	}

@@ -29,6 +29,8 @@ type outgoing struct {
 	queues                            []string
 	publish, mandatory, dry, untraced bool
 	remember                          time.Duration
+	// skipped, unless empty, is the feed that a publish stays out of.
+	skipped string
 }
 
 type recordWrite struct {

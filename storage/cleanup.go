@@ -163,8 +163,8 @@ type Swept struct {
 
 // Sweep reclaims the partition's expired messages and records, in bounded steps.
 // It also dead-letters the messages whose last lease has lapsed, which otherwise
-// waits for the next receive, and removes the unused queues of [ReplyPrefix].
-// The store sweeps by itself unless told not to.
+// waits for the next receive, and removes the unused queues of [ReplyPrefix] and what
+// crashed brokers kept for their live subscribers. The store sweeps by itself unless told not to.
 func (s *Store) Sweep(ctx context.Context) (Swept, error) {
 	total, err := s.sweepExpired(ctx)
 	if err == nil {
@@ -172,6 +172,9 @@ func (s *Store) Sweep(ctx context.Context) (Swept, error) {
 	}
 	if err == nil {
 		_, err = s.removeUnusedQueues(ctx, ReplyPrefix, nil)
+	}
+	if err == nil {
+		err = s.removeDeadFeeds(ctx)
 	}
 	return total, err
 }

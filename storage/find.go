@@ -53,7 +53,7 @@ func (s *Store) find(ctx context.Context, queue, id string) (entries []Entry, _ 
 	}
 	m, damage := decodeSized(found.Content, found.Deliveries[0].Size)
 	for _, d := range found.Deliveries {
-		if d.Lane != driver.Expired && !d.Expired(found.Now) {
+		if d.Lane != driver.Expired && !d.Expired(found.Now) && !driver.IsTemporaryFeed(d.Queue) {
 			entries = append(entries, entryOf(m, damage, d, found.Now))
 		}
 	}

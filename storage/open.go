@@ -33,7 +33,7 @@ func Open(ctx context.Context, open Opener, dsn string, options Options) (*Store
 		meter:      newMeter(),
 		unsettled:  unsettled{ids: map[stringAddress]time.Time{}},
 		maintained: maintained{byQueue: map[string][]*Maintenance{}, added: async.NewSignal(), removed: async.NewSignal()},
-		routes:     routes{loading: async.NewMutex()},
+		routes:     routes{loading: async.NewMutex(), check: routeCheck{checking: async.NewMutex()}},
 	}
 	if err := s.connect(ctx, open); err != nil {
 		return nil, err

@@ -62,6 +62,7 @@ func (s *Store) StatsOf(ctx context.Context, partition Partition) ([]QueueStats,
 	if err != nil {
 		return nil, err
 	}
+	queues = slices.DeleteFunc(queues, func(q driver.QueueStats) bool { return driver.IsTemporaryFeed(q.Name) })
 	stats, now := make([]QueueStats, len(queues)), time.Now()
 	for i, q := range queues {
 		stats[i] = QueueStats{

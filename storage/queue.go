@@ -168,7 +168,12 @@ func (s *Store) storedQueue(ctx context.Context, name string) (_ Queue, exists b
 // Queues lists the partition's queues by name, with the defaults of their
 // policies filled in.
 func (s *Store) Queues(ctx context.Context) ([]Queue, error) {
+	return s.queuesExcept(ctx, driver.IsTemporaryFeed)
+}
+
+func (s *Store) queuesExcept(ctx context.Context, hidden func(name string) bool) ([]Queue, error) {
 	catalog, err := s.catalog(ctx, "")
+	catalog.Queues = slices.DeleteFunc(catalog.Queues, func(q Queue) bool { return hidden(q.Name) })
 	for i := range catalog.Queues {
 		catalog.Queues[i].Policy = catalog.Queues[i].Policy.WithDefaults()
 	}

@@ -36,6 +36,7 @@ type routes struct {
 	table atomic.Pointer[routeTable]
 	// loading is held by the caller that reloads.
 	loading async.Semaphore
+	check   routeCheck
 }
 
 type routeTable struct {
@@ -63,7 +64,10 @@ func (s *Store) route(ctx context.Context, b *Batch, batch *driver.Batch, reload
 	deliveries := 0
 	for i := range b.sends {
 		if o := &b.sends[i]; o.publish && !o.dry {
-			queues := s.maintained.appendMatches(table.tree.Match(o.Topic), o.Topic)
+			queues := slices.DeleteFunc(s.subscribedTo(table, o.Topic), func(queue string) bool { return queue == o.skipped })
+			if o.mandatory && countUsersQueues(queues) == 0 {
+				queues = nil
+			}
 			slices.Sort(queues)
 			batch.Inserts[i].Queues = slices.Compact(queues)
 		}
@@ -73,6 +77,11 @@ func (s *Store) route(ctx context.Context, b *Batch, batch *driver.Batch, reload
 		}
 	}
 	return nil
+}
+
+// subscribedTo returns the queues that have a pattern matching a topic, some perhaps more than once.
+func (s *Store) subscribedTo(table *routeTable, name string) []string {
+	return s.maintained.appendMatches(table.tree.Match(name), name)
 }
 
 // reloadRoutes lets one caller read the catalog for all that wait.
@@ -87,6 +96,12 @@ func (s *Store) reloadRoutes(ctx context.Context, stale int64) (*routeTable, err
 	catalog, err := s.catalog(ctx, "")
 	if err != nil {
 		return nil, err
+	}
+	// A process that only publishes and exits never sweeps, and would fill a crashed broker's feed for good.
+	if s.routes.table.Load() == nil && !s.options.ReadOnly {
+		if err := s.forDeadFeeds(ctx, catalog.Queues, s.unsubscribeFeed); s.worthLogging(err) {
+			s.log.DebugContext(ctx, "cannot end the subscriptions of a broker that has gone", "error", err)
+		}
 	}
 	return s.routes.replace(catalog), nil
 }

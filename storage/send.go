@@ -57,7 +57,8 @@ func (s *Store) SendMany(ctx context.Context, queue string, messages []Message, 
 }
 
 // Publish stores a message once, for each queue subscribed to a pattern that
-// matches topic. With no such queue, nothing is stored.
+// matches topic. It also reaches the live subscribers of every broker on the
+// partition, who count as no queue. If nobody subscribes, nothing is stored.
 func (s *Store) Publish(ctx context.Context, topic string, m Message, options ...SendOption) (Receipt, error) {
 	var b Batch
 	b.Publish(topic, m, options...)
@@ -138,7 +139,7 @@ func newResult(batch driver.Batch, result driver.BatchResult) Result {
 	for i := range batch.Inserts {
 		confirmed.Receipts[i] = Receipt{ID: batch.Inserts[i].ID, Duplicate: result.Duplicate[i]}
 		if !result.Duplicate[i] {
-			confirmed.Receipts[i].Queues = len(batch.Inserts[i].Queues)
+			confirmed.Receipts[i].Queues = countUsersQueues(batch.Inserts[i].Queues)
 		}
 	}
 	for _, i := range result.DeadDuplicates {
@@ -152,6 +153,16 @@ func newResult(batch driver.Batch, result driver.BatchResult) Result {
 		}
 	}
 	return confirmed
+}
+
+// countUsersQueues leaves out the feeds.
+func countUsersQueues(queues []string) (count int) {
+	for _, queue := range queues {
+		if !driver.IsFeed(queue) {
+			count++
+		}
+	}
+	return count
 }
 
 // failure returns a [WriteError] with the IDs of the sends, the records, the changes and then the acknowledgements.

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -81,6 +82,9 @@ func (e *exporter) countDeliveries(ctx context.Context) (deliveries int, _ error
 	}
 	queues, err := e.store.Driver.Stats(ctx, own)
 	for _, q := range queues {
+		if driver.IsTemporaryFeed(q.Name) {
+			continue
+		}
 		if q.Leased > 0 && !e.options.Force {
 			return 0, fmt.Errorf("partition %q is %w: a consumer holds a lease in queue %q", own, driver.ErrInUse, q.Name)
 		}
@@ -104,6 +108,9 @@ func (e *exporter) writeStart(ctx context.Context, now time.Time) error {
 	}
 	e.policies = map[string]driver.Policy{}
 	for _, q := range catalog.Queues {
+		if driver.IsTemporaryFeed(q.Name) {
+			continue
+		}
 		e.policies[q.Name] = q.Policy
 		if err := e.out.Write(exportfile.Line{Queue: queueLine(q)}); err != nil {
 			return err
@@ -128,7 +135,7 @@ func (e *exporter) writeChunk(ctx context.Context, chunk driver.Chunk) (err erro
 		}
 	}
 	for _, m := range chunk.Messages {
-		m.Deliveries = e.afterSweep(m.Deliveries)
+		m.Deliveries = slices.DeleteFunc(e.afterSweep(m.Deliveries), func(d driver.ExportedDelivery) bool { return driver.IsTemporaryFeed(d.Queue) })
 		if len(m.Deliveries) > 0 {
 			write(e.store.messageLine(m))
 		}
