@@ -64,6 +64,9 @@ func (s *Session) uncheckedConsumer(ctx context.Context, from Destination, optio
 	case !from.IsTopic() && from.name != scheduledQueue:
 		b.readPause(ctx, from.name)
 	}
+	if err == nil {
+		err = c.recheck() // a [Broker.Recheck] may have come before it started
+	}
 	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}

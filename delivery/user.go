@@ -8,8 +8,8 @@ type User struct {
 	Name string
 	// MaySend, unless nil, is asked about each message.
 	MaySend func(to Destination) bool
-	// MayReceive, unless nil, is asked about each consumer. It must refuse a
-	// pattern that can match anything forbidden.
+	// MayReceive, unless nil, is asked about each consumer, and again by [Broker.Recheck].
+	// It must refuse a pattern that can match anything forbidden.
 	MayReceive func(from Destination) bool
 }
 
