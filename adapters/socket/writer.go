@@ -53,6 +53,8 @@ type Writer struct {
 // frames are those of one write, with their callbacks.
 type frames struct {
 	buffer []byte
+	// ends has the offset in the buffer at which each frame ends.
+	ends   []int
 	bodies []placedBody
 	sent   []func()
 }
@@ -95,6 +97,7 @@ func (w *Writer) WriteBody(head func([]byte) []byte, body Body, tail string, sen
 		p.sent = append(p.sent, sent)
 	}
 	p.buffer = append(p.buffer, tail...)
+	p.ends = append(p.ends, len(p.buffer))
 	w.buffered += len(p.buffer) - before
 	w.wake.Send()
 }
@@ -213,13 +216,16 @@ func (w *Writer) finishLocked(b *frames) {
 		body.Close()
 	}
 	if cap(b.buffer) > maxIdleBuffer {
-		b.buffer = nil
+		b.buffer, b.ends = nil, nil
 	}
 	clear(b.sent)
-	b.buffer, b.bodies, b.sent = b.buffer[:0], nil, b.sent[:0]
+	b.buffer, b.ends, b.bodies, b.sent = b.buffer[:0], b.ends[:0], nil, b.sent[:0]
 }
 
 func (b *frames) writeTo(conn net.Conn) error {
+	if ws, ok := As[*webSocketConn](conn); ok {
+		return ws.writeFrames(b)
+	}
 	start := 0
 	for _, body := range b.bodies {
 		if err := writeUnlessEmpty(conn, b.buffer[start:body.offset]); err != nil {
