@@ -1,9 +1,7 @@
 package stomp
 
 import (
-	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -26,14 +24,14 @@ func (c *connection) connect(f *frame) error {
 	if err != nil {
 		return err
 	}
-	login, err := c.logIn(f)
+	user, err := c.logIn(f)
 	if err != nil {
 		return err
 	}
 	if err := socket.Admit(c.conn); err != nil {
 		return err
 	}
-	if err := c.openSession(login, f.get("client-id")); err != nil {
+	if err := c.openSession(user, f.get("client-id")); err != nil {
 		return err
 	}
 	c.in.silence = missedHeartBeats * incoming
@@ -59,8 +57,8 @@ func (c *connection) connect(f *frame) error {
 // clientKey keeps each user's client-ids apart, so that nobody can take another's.
 type clientKey struct{ login, clientID string }
 
-func (c *connection) openSession(login, clientID string) (err error) {
-	key := clientKey{login, clientID}
+func (c *connection) openSession(user delivery.User, clientID string) (err error) {
+	key := clientKey{user.Name, clientID}
 	if clientID != "" {
 		if _, taken := c.clientIDs.LoadOrStore(key, c); taken {
 			return fmt.Errorf("the client-id %.80q is connected already", clientID)
@@ -69,7 +67,7 @@ func (c *connection) openSession(login, clientID string) (err error) {
 	c.clientKey = key
 	c.session, err = c.broker.Session(delivery.SessionOptions{
 		Mode: delivery.Client, Admission: c.options.Admission, HaltOnFailure: true, Peer: &delivery.Peer{CutOff: c.end},
-		User: delivery.User{Name: login, MaySend: bindLogin(login, c.options.MaySend), MayReceive: bindLogin(login, c.options.MayReceive)},
+		User: user,
 	})
 	if err != nil {
 		c.clientIDs.Delete(key)
@@ -77,33 +75,9 @@ func (c *connection) openSession(login, clientID string) (err error) {
 	return err
 }
 
-func bindLogin(login string, may func(string, delivery.Destination) bool) func(delivery.Destination) bool {
-	if may == nil {
-		return nil
+func (c *connection) logIn(f *frame) (delivery.User, error) {
+	if c.options.LogIn == nil {
+		return delivery.User{}, nil
 	}
-	return func(d delivery.Destination) bool { return may(login, d) }
-}
-
-// refusalKey is the key, in the context of [Options.Authenticate], of the *string that a refused client is told.
-type refusalKey struct{}
-
-// SetRefusal gives the reason that the client is told if [Options.Authenticate] returns
-// false, as when the passcode could not be checked. Authenticate calls it with its context.
-func SetRefusal(ctx context.Context, reason string) {
-	if refusal, ok := ctx.Value(refusalKey{}).(*string); ok {
-		*refusal = reason
-	}
-}
-
-// logIn returns the checked login, which is empty if there is no [Options.Authenticate].
-func (c *connection) logIn(f *frame) (string, error) {
-	check := c.options.Authenticate
-	if check == nil {
-		return "", nil
-	}
-	login, refusal := f.get("login"), "the login or passcode is wrong"
-	if !check(context.WithValue(c.ctx, refusalKey{}, &refusal), login, f.get("passcode")) {
-		return "", errors.New(refusal)
-	}
-	return login, nil
+	return c.options.LogIn(c.ctx, f.get("login"), f.get("passcode"), c.end)
 }

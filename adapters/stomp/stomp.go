@@ -17,13 +17,10 @@ import (
 
 // Options configures [Serve]. The zero value is the default.
 type Options struct {
-	// Authenticate checks a CONNECT's login and passcode. If it is nil, anyone may
-	// connect, and has no login. A login owns the durable subscriptions that it makes.
-	// A client that it refuses is told that they are wrong, unless it calls [SetRefusal].
-	Authenticate func(ctx context.Context, login, passcode string) bool
-	// MaySend and MayReceive, unless nil, say what a login may do. MayReceive must
-	// refuse a pattern that can match anything forbidden.
-	MaySend, MayReceive func(login string, d delivery.Destination) bool
+	// LogIn checks a CONNECT's login and passcode, and returns who the client is and what it may do. The client
+	// is told the text of its error. ctx lasts as long as the connection, and end closes that with a reason,
+	// as when the login is withdrawn. If LogIn is nil, anyone may connect and do anything.
+	LogIn func(ctx context.Context, login, passcode string, end func(reason error)) (delivery.User, error)
 	// MaxConnections is by default half of the process's descriptors, and at most 10,000.
 	MaxConnections int
 	// Admission says which sends are accepted.

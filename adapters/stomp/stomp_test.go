@@ -2,6 +2,7 @@ package stomp
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -105,8 +106,11 @@ func TestFramesMayHaveCRLFAndComeAByteAtATime(t *testing.T) {
 }
 
 func TestLoginsAreChecked(t *testing.T) {
-	s := newSite(t, Options{Authenticate: func(_ context.Context, login, passcode string) bool {
-		return login == "a" && passcode == `b:\c`
+	s := newSite(t, Options{LogIn: func(_ context.Context, login, passcode string, _ func(error)) (delivery.User, error) {
+		if login != "a" || passcode != `b:\c` {
+			return delivery.User{}, errors.New("the login or passcode is wrong")
+		}
+		return delivery.User{Name: login}, nil
 	}}, delivery.Limits{})
 	s.connect("login:a", `passcode:b:\c`)
 	c := s.dial()
@@ -119,14 +123,15 @@ func TestLoginsAreChecked(t *testing.T) {
 	require.Empty(t, s.stored())
 }
 
-func TestAuthenticateMayGiveItsOwnReasonToRefuse(t *testing.T) {
-	s := newSite(t, Options{Authenticate: func(ctx context.Context, _, _ string) bool {
-		SetRefusal(ctx, "try again")
-		return false
+func TestALoginCanBeWithdrawn(t *testing.T) {
+	ends := make(chan func(error), 1)
+	s := newSite(t, Options{LogIn: func(_ context.Context, _, _ string, end func(error)) (delivery.User, error) {
+		ends <- end
+		return delivery.User{}, nil
 	}}, delivery.Limits{})
-	c := s.dial()
-	c.frame("CONNECT", "accept-version:1.2", "login:a", "passcode:b")
-	require.Equal(t, "try again", string(c.expectError("try again").body))
+	c := s.connect()
+	(<-ends)(errors.New("withdrawn"))
+	require.Equal(t, "withdrawn", string(c.expectError("withdrawn").body))
 }
 
 func TestAStoredMessageCannotForgeHeadersOrFrames(t *testing.T) {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -10,6 +11,8 @@ import (
 
 	"github.com/restante-mq/restante/adapters/socket"
 	"github.com/restante-mq/restante/cmd/restante/internal/serve"
+	"github.com/restante-mq/restante/internal/async"
+	"github.com/restante-mq/restante/internal/webguard"
 	"github.com/restante-mq/restante/storage"
 )
 
@@ -21,6 +24,7 @@ type server struct {
 	protocols      []*protocolFlag
 	allowAnonymous bool
 	allowPlaintext bool
+	hangUps        chan os.Signal
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -33,12 +37,14 @@ Ctrl-C or SIGTERM. Each URL that it listens on is printed on standard output.
 
 An ADDR is HOST:PORT, or a port alone for loopback. Port 0 takes a free one. With
 no address, MQTT, STOMP and the dashboard are served on loopback, at ports 1883,
-61613 and 8161. With --http alone it takes no lock, and can run beside any program.
+61613 and 8161, and MQTT and STOMP over WebSocket at 9001 and 61614 if those are
+free. With --http alone it takes no lock, and can run beside any program.
 
 Of the instances that share a store and a broker name, one holds the broker lock
 and listens. The others stand by until it stops.
 
-Users and TLS come from the file that --config names, which also chooses the store:
+Users and TLS come from the file that --config names, and SIGHUP reloads them. The
+file also chooses the store:
 
   data:
     connectionSettings:
@@ -52,25 +58,31 @@ Users and TLS come from the file that --config names, which also chooses the sto
   restante serve --http 8161
   restante serve --mqtt 1884 --dsn sqlite:broker.db
   restante serve --stomp 61613 --recover 'prices.>=last' --store-limit 10GiB
+  restante serve --stomp-ws 61614 --ws-origin https://app.example.com
   restante serve --mqtt 0.0.0.0:8883 --config settings.yaml`,
 		PreRunE: s.prepare,
-		RunE:    a.onStore(s.serve),
+		RunE: func(command *cobra.Command, args []string) error {
+			defer async.Background(command.Context(), s.reloadOnHangUp)()
+			return a.onStore(s.serve)(command, args)
+		},
 	}
 	flags := command.Flags()
 	for _, f := range s.protocols {
-		flags.Var(f, f.Protocol.Name, f.usage)
+		flags.Var(f, f.Name(), f.usage)
 	}
 	flags.DurationVar(&s.broker.LockLease, "lock-lease", 10*time.Second, "how long a standby waits after the active instance has died")
 	flags.BoolVar(&s.allowAnonymous, "allow-anonymous", false, "listen beyond loopback although there are no users")
 	flags.BoolVar(&s.allowPlaintext, "allow-plaintext", false, "take passwords beyond loopback without TLS, as behind a proxy that has it")
 	flags.IntVar(&s.broker.MaxConnections, "max-connections", 0, "the most clients, of all protocols together (default half of ulimit -Hn, up to 10000)")
 	flags.StringSliceVar(&s.broker.Web.Hosts, "http-host", nil, "a `NAME` by which the dashboard is reached, beside localhost and IP addresses; repeatable")
+	flags.StringSliceVar(&s.broker.Origins, "ws-origin", nil, "an `ORIGIN` whose pages may open a WebSocket, such as https://app.example.com, or * for all; repeatable")
 	addDeliveryFlags(flags, &s.broker.Delivery)
 	return command
 }
 
 // prepare refuses what it can before the store is opened or created.
 func (s *server) prepare(command *cobra.Command, _ []string) (err error) {
+	s.catchHangUps()
 	if s.broker.LockLease < 100*time.Millisecond {
 		return misuse("--lock-lease must be at least 100ms")
 	}
@@ -79,6 +91,9 @@ func (s *server) prepare(command *cobra.Command, _ []string) (err error) {
 	}
 	if most := socket.MostClients(); command.Flags().Changed("max-connections") && (s.broker.MaxConnections < 1 || s.broker.MaxConnections > most) {
 		return misuse("--max-connections must be from 1 to %d, which leaves the store some descriptors; for more, raise ulimit -n", most)
+	}
+	if _, err := webguard.ParseOrigins(s.broker.Origins...); err != nil {
+		return misuse("--ws-origin: %v", err)
 	}
 	s.broker.Endpoints, err = endpointsOf(s.protocols)
 	if err != nil {
@@ -90,17 +105,17 @@ func (s *server) prepare(command *cobra.Command, _ []string) (err error) {
 		if err != nil {
 			return err
 		}
-		s.broker.Access, err = serve.ParseAccess(string(s.flags.config), text)
+		access, err := serve.ParseAccess(string(s.flags.config), text)
 		if err != nil {
 			return err
 		}
+		s.broker.Gate.Set(access)
 	}
-	return s.checkExposure(command.Context())
+	return s.checkExposure(command.Context(), s.broker.Gate.Access())
 }
 
 // checkExposure refuses an endpoint that would admit strangers or carry passwords in the clear, unless a flag allows it.
-func (s *server) checkExposure(ctx context.Context) error {
-	access := s.broker.Access
+func (s *server) checkExposure(ctx context.Context, access serve.Access) error {
 	insecure := slices.ContainsFunc(s.broker.Endpoints, func(e serve.Endpoint) bool { return e.Protocol.Insecure })
 	if s.allowAnonymous && access.HasUsers() && !insecure {
 		return misuse("--allow-anonymous cannot be used with users in the settings file")

@@ -26,7 +26,9 @@ type protocolFlag struct {
 func protocolFlags() []*protocolFlag {
 	return []*protocolFlag{
 		{Endpoint: serve.Endpoint{Protocol: serve.MQTT()}, usage: "serve MQTT at `ADDR`", defaultAddress: "127.0.0.1:1883"},
+		{Endpoint: serve.Endpoint{Protocol: serve.MQTT(), WebSocket: true}, usage: "serve MQTT over WebSocket at `ADDR`", defaultAddress: "127.0.0.1:9001"},
 		{Endpoint: serve.Endpoint{Protocol: serve.STOMP()}, usage: "serve STOMP at `ADDR`", defaultAddress: "127.0.0.1:61613"},
+		{Endpoint: serve.Endpoint{Protocol: serve.STOMP(), WebSocket: true}, usage: "serve STOMP over WebSocket at `ADDR`", defaultAddress: "127.0.0.1:61614"},
 		{Endpoint: serve.Endpoint{Protocol: serve.ZeroMQ()}, usage: "serve Zongsoft's ZeroMQ protocol, with discovery at `ADDR`"},
 		{Endpoint: serve.Endpoint{Protocol: serve.HTTP()}, usage: "serve the dashboard, /metrics, /healthz and /readyz at `ADDR`", defaultAddress: "127.0.0.1:8161"},
 	}
@@ -56,6 +58,7 @@ func endpointsOf(protocols []*protocolFlag) ([]serve.Endpoint, error) {
 			if err := f.Set(f.defaultAddress); err != nil {
 				return nil, err
 			}
+			f.Optional = f.WebSocket // other programs use these ports too
 		}
 		if f.given {
 			endpoints = append(endpoints, f.Endpoint)

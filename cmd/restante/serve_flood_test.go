@@ -30,7 +30,7 @@ func (b served) urls(n int) map[string]*url.URL {
 	urls := map[string]*url.URL{}
 	for i := range n {
 		address := b.active(i + 1).url
-		urls[address.Scheme] = address
+		urls[address.Scheme+address.Path] = address // a WebSocket's path names its protocol
 	}
 	return urls
 }

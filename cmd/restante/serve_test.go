@@ -244,6 +244,9 @@ func TestServeChecksItsFlagsAndSettingsBeforeTheStore(t *testing.T) {
 		{"--mqtt 0 --config typo.yaml", exitFailure, `typo.yaml: invalid settings: line 2: unknown key "user"`},
 		{"--mqtt 0 --lock-lease 0s", exitUsage, "at least 100ms"},
 		{"--stomp 0.0.0.0:0", exitUsage, "beyond loopback.*--allow-anonymous"},
+		{"--mqtt-ws 0.0.0.0:0", exitUsage, "beyond loopback.*--allow-anonymous"},
+		{"--stomp-ws 0.0.0.0:0 --config users.yaml", exitUsage, "unencrypted.*--allow-plaintext"},
+		{"--stomp-ws 0 --ws-origin app.example", exitUsage, "--ws-origin.*give a scheme"},
 		{"--zeromq 0", exitFailure, reachedStore},
 		{"--zeromq 0.0.0.0:0", exitUsage, "zeromq has no login.*--allow-anonymous"},
 		{"--zeromq 0 --config users.yaml", exitUsage, "zeromq has no login.*--allow-anonymous"},
@@ -269,7 +272,10 @@ func TestServeWithoutAnAddressChoosesTheUsualOnesOnLoopback(t *testing.T) {
 	require.NoError(t, err)
 	var urls []string
 	for _, endpoint := range endpoints {
-		urls = append(urls, endpoint.Protocol.Name+"://"+endpoint.Address.String())
+		urls = append(urls, endpoint.Name()+"://"+endpoint.Address.String())
+		require.Equal(t, endpoint.WebSocket, endpoint.Optional)
 	}
-	require.Equal(t, []string{"mqtt://127.0.0.1:1883", "stomp://127.0.0.1:61613", "http://127.0.0.1:8161"}, urls)
+	require.Equal(t, []string{
+		"mqtt://127.0.0.1:1883", "mqtt-ws://127.0.0.1:9001", "stomp://127.0.0.1:61613", "stomp-ws://127.0.0.1:61614", "http://127.0.0.1:8161",
+	}, urls)
 }

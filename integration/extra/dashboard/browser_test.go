@@ -28,21 +28,26 @@ type browser struct {
 	ctx context.Context
 }
 
-// openBrowser fails the test if a page loads anything from elsewhere, or the console has a complaint.
-func openBrowser(t *testing.T, site string) browser {
+// launchBrowser starts one that reaches only 127.0.0.1, which every name under page.test stands for.
+func launchBrowser(t *testing.T) browser {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(testserver.Chromium(t)), chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.WSURLReadTimeout(time.Minute),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+		chromedp.Flag("host-resolver-rules", "MAP *.page.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx)
 	t.Cleanup(cancel)
+	return browser{t, ctx}
+}
 
+// openBrowser fails the test if a page loads anything from elsewhere, or the console has a complaint.
+func openBrowser(t *testing.T, site string) browser {
+	b := launchBrowser(t)
 	var mu sync.Mutex
 	var complaints []string
-	require.NoError(t, chromedp.Listen(ctx, func(event any) {
+	require.NoError(t, chromedp.Listen(b.ctx, func(event any) {
 		mu.Lock()
 		defer mu.Unlock()
 		switch e := event.(type) {
@@ -59,7 +64,7 @@ func openBrowser(t *testing.T, site string) browser {
 		defer mu.Unlock()
 		assert.Empty(t, complaints)
 	})
-	return browser{t, ctx}
+	return b
 }
 
 func run[T any](b browser, action chromedp.Action[T]) T {

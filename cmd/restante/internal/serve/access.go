@@ -29,6 +29,9 @@ func (a Access) HasUsers() bool { return a.users != nil }
 // HasTLS reports whether connections are encrypted.
 func (a Access) HasTLS() bool { return a.tls != nil }
 
+// WithTLSOf returns the same users, with another access's TLS or lack of it.
+func (a Access) WithTLSOf(other Access) Access { return Access{users: a.users, tls: other.tls} }
+
 // maySend reports whether a user may send to a queue or topic with a dotted name.
 func (a Access) maySend(user, name string) bool { return a.rightsOf(user).send.Covers(name) }
 
@@ -81,6 +84,9 @@ func (a Access) logInToDashboard(ctx context.Context, name, password string) err
 // store. That needs the right to receive everything, and so does a queue with a slash in its name: it
 // may be a session's or a subscription's, and hold the messages of any topic.
 func (a Access) permission(user, queue string) dashboard.Permission {
+	if !a.HasUsers() {
+		return dashboard.Change
+	}
 	if queue == "" || strings.Contains(queue, "/") {
 		queue = ">"
 	}

@@ -2,14 +2,14 @@ package serve
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"path/filepath"
+	"slices"
 	"sync"
 
-	"github.com/restante-mq/restante/adapters/socket"
 	"github.com/restante-mq/restante/delivery"
 	"github.com/restante-mq/restante/internal/safelog"
 	"github.com/restante-mq/restante/storage"
@@ -41,37 +41,45 @@ type group struct {
 	shared          *delivery.Broker
 }
 
-// startAll serves the endpoints until ctx ends, and returns their URLs.
+// startAll serves the endpoints until ctx ends, and returns their URLs. Those of one protocol share its server.
 func (g *group) startAll(ctx context.Context, endpoints []Endpoint) (urls []string, err error) {
-	for _, endpoint := range endpoints {
-		url, err := g.start(ctx, endpoint)
-		if err != nil {
-			return nil, fmt.Errorf("serving %s: %w", endpoint.Protocol.Name, err)
+	for len(endpoints) > 0 {
+		protocol := endpoints[0].Protocol
+		n := slices.IndexFunc(endpoints, func(e Endpoint) bool { return e.Protocol.Name != protocol.Name })
+		if n < 0 {
+			n = len(endpoints)
 		}
-		urls = append(urls, url)
+		started, err := g.start(ctx, protocol, endpoints[:n])
+		if err != nil {
+			return nil, fmt.Errorf("serving %s: %w", protocol.Name, err)
+		}
+		urls, endpoints = append(urls, started...), endpoints[n:]
 	}
 	return urls, nil
 }
 
-func (g *group) start(ctx context.Context, endpoint Endpoint) (url string, err error) {
-	listener, err := endpoint.Address.listen()
-	if err != nil {
-		return "", err
+func (g *group) start(ctx context.Context, protocol Protocol, endpoints []Endpoint) (urls []string, err error) {
+	var listeners []net.Listener
+	for _, endpoint := range endpoints {
+		switch listener, url, err := g.listen(ctx, endpoint); {
+		case err == nil:
+			listeners, urls = append(listeners, listener), append(urls, url)
+		case endpoint.Optional:
+			g.Log.WarnContext(ctx, "cannot listen at a usual port, and goes on without it", "protocol", endpoint.Name(), "error", err)
+		default:
+			return nil, errors.Join(err, closeAll(listeners))
+		}
 	}
-	listener = socket.Limited(ctx, listener, g.clientLog())
-	scheme := endpoint.Protocol.Name
-	if g.Access.tls != nil && !endpoint.Protocol.Insecure {
-		listener, scheme = tls.NewListener(listener, g.Access.tls), scheme+"s"
-	}
-	stop, err := endpoint.Protocol.start(ctx, g, listener)
+	listener := merge(listeners)
+	stop, err := protocol.start(ctx, g, listener)
 	if err != nil {
-		return "", errors.Join(err, listener.Close())
+		return nil, errors.Join(err, listener.Close())
 	}
 	g.stopping.Go(func() {
 		<-ctx.Done()
 		stop()
 	})
-	return scheme + "://" + listener.Addr().String(), nil
+	return urls, nil
 }
 
 // budget returns the limits that all protocols share, and creates them on the first call.

@@ -26,16 +26,14 @@ const packetOverhead = math.MaxUint16 + storage.MaxHeaders + 16
 const maxTopicAliases = 64
 
 // MQTT is versions 3.1, 3.1.1 and 5, by mochi-mqtt.
-func MQTT() Protocol { return Protocol{Name: "mqtt", start: startMQTT} }
+func MQTT() Protocol {
+	return Protocol{Name: "mqtt", overWebSocket: mochi.OverWebSocket, start: startMQTT}
+}
 
 func startMQTT(ctx context.Context, g *group, listener net.Listener) (func(), error) {
 	budget, err := g.budget()
 	if err != nil {
 		return nil, err
-	}
-	options := mochi.Options{Budget: budget}
-	if !g.Access.HasUsers() {
-		options.Owner = func(*mqtt.Client) string { return "" } // user names are not checked, so no session belongs to one
 	}
 	capabilities := mqtt.NewDefaultServerCapabilities()
 	capabilities.MaximumPacketSize, capabilities.TopicAliasMaximum = uint32(g.MaxBody+packetOverhead), maxTopicAliases
@@ -47,9 +45,10 @@ func startMQTT(ctx context.Context, g *group, listener net.Listener) (func(), er
 	server := mqtt.New(&mqtt.Options{Capabilities: capabilities, Logger: log})
 	accepter := &mqttListener{ctx: ctx, server: server, listener: listener, accepting: make(chan *socket.Connections, 1)}
 
-	err = server.AddHook(&authHook{ctx: ctx, access: g.Access, server: server}, nil)
+	auth := &authHook{gate: &g.Gate, server: server}
+	err = server.AddHook(auth, nil)
 	if err == nil {
-		err = mochi.Attach(ctx, server, g.Store, options)
+		err = mochi.Attach(ctx, server, g.Store, mochi.Options{Budget: budget, Owner: auth.owner})
 	}
 	if err == nil {
 		err = server.AddListener(accepter)
@@ -81,7 +80,9 @@ func (l *mqttListener) Address() string       { return l.listener.Addr().String(
 
 func (l *mqttListener) Serve(establish listeners.EstablishFn) {
 	l.accepting <- socket.Accept(l.ctx, l.listener, l.server.Log, func(conn net.Conn) error {
-		if err := establish(l.ID(), conn); !isOrderlyEnd(err) {
+		ctx, cancel := context.WithCancel(l.ctx)
+		defer cancel()
+		if err := establish(l.ID(), &mqttConn{Conn: conn, ctx: ctx}); !isOrderlyEnd(err) {
 			return err
 		}
 		return nil
@@ -116,67 +117,4 @@ func disconnectAll(server *mqtt.Server) {
 		})
 	}
 	disconnecting.Wait()
-}
-
-// authHook is the hook that lets users in, each to the topics in its lists.
-type authHook struct {
-	mqtt.HookBase
-	// ctx ends when the broker stops, since mochi gives hooks none.
-	ctx    context.Context
-	access Access
-	server *mqtt.Server
-}
-
-func (*authHook) ID() string { return "gate" }
-
-func (*authHook) Provides(event byte) bool {
-	return event == mqtt.OnConnectAuthenticate || event == mqtt.OnACLCheck || event == mqtt.OnPacketEncode
-}
-
-func (h *authHook) OnConnectAuthenticate(client *mqtt.Client, pk packets.Packet) bool {
-	err := h.access.logIn(h.ctx, string(pk.Connect.Username), pk.Connect.Password)
-	if errors.Is(err, errBadLogin) {
-		return false
-	}
-	if err == nil {
-		err = socket.Admit(client.Net.Conn)
-	}
-	if err == nil {
-		return true
-	}
-	// Answer "busy": a client that is told of a bad password would not try again.
-	busy := packets.ErrServerBusy
-	if client.Properties.ProtocolVersion < 5 {
-		busy = packets.ErrServerUnavailable
-	}
-	if h.ctx.Err() == nil {
-		h.Log.Warn("turned a client away", "remote", client.Net.Remote, "error", errors.Join(err, h.server.SendConnack(client, busy, false, nil)))
-	}
-	client.Stop(err)
-	return false
-}
-
-// OnACLCheck is asked about each publish, will and filter, and each message on its way to a subscriber.
-func (h *authHook) OnACLCheck(client *mqtt.Client, topic string, write bool) bool {
-	if !h.access.HasUsers() {
-		return true
-	}
-	user := string(client.Properties.Username)
-	if !write {
-		return h.access.maySubscribe(user, topic)
-	}
-	allowed := h.access.mayPublish(user, topic)
-	if !allowed {
-		h.Log.Warn("refused a message to a topic that its user may not send to", "client", client.ID, "topic", topic)
-	}
-	return allowed
-}
-
-// OnPacketEncode adds to CONNACK the limits that mochi enforces but does not announce.
-func (h *authHook) OnPacketEncode(_ *mqtt.Client, pk packets.Packet) packets.Packet {
-	if pk.FixedHeader.Type == packets.Connack {
-		pk.Properties.MaximumPacketSize = h.Opts.Capabilities.MaximumPacketSize
-		pk.Properties.TopicAliasMaximum = h.Opts.Capabilities.TopicAliasMaximum
-	}
-	return pk
 }

@@ -26,6 +26,8 @@ type Protocol struct {
 	lockless bool
 	// usesTemp says that it uses the temporary store.
 	usesTemp bool
+	// overWebSocket is nil if it has no such form.
+	overWebSocket func(listener net.Listener, origins ...string) (net.Listener, error)
 	// start serves the listener until stop is called, which returns once nothing
 	// uses the store any more. ctx ends before that call.
 	start func(ctx context.Context, g *group, listener net.Listener) (stop func(), err error)
@@ -33,16 +35,30 @@ type Protocol struct {
 
 // Endpoint is a protocol at an address.
 type Endpoint struct {
-	Protocol Protocol
-	Address  Address
+	Protocol  Protocol
+	Address   Address
+	WebSocket bool
+	// Optional says that the broker goes on without it if it cannot listen. Its protocol must have another.
+	Optional bool
+}
+
+// Name is that of its flag.
+func (e Endpoint) Name() string {
+	if e.WebSocket {
+		return e.Protocol.Name + "-ws"
+	}
+	return e.Protocol.Name
 }
 
 // Broker is what all protocols share.
 type Broker struct {
-	Store     *storage.Store
+	Store *storage.Store
+	// Endpoints has those of one protocol together.
 	Endpoints []Endpoint
-	Access    Access
-	MaxBody   int
+	Gate      Gate
+	// Origins are the other sites whose pages may open a WebSocket.
+	Origins []string
+	MaxBody int
 	// MaxConnections is shared by all the endpoints. Zero is the default of [socket.NewLimit].
 	MaxConnections int
 	LockLease      time.Duration

@@ -25,7 +25,7 @@ func TestOnlyAStartThatMeetsAnOutageIsRepeated(t *testing.T) {
 			require.NoError(t, err)
 
 			var starts, stops int
-			steady := Protocol{start: func(_ context.Context, _ *group, listener net.Listener) (func(), error) {
+			steady := Protocol{Name: "steady", start: func(_ context.Context, _ *group, listener net.Listener) (func(), error) {
 				require.Equal(t, starts, stops, "what an earlier start began has stopped")
 				starts++
 				return func() { stops++; listener.Close() }, nil
@@ -39,7 +39,7 @@ func TestOnlyAStartThatMeetsAnOutageIsRepeated(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
 			broker := Broker{
-				Store: store, Endpoints: []Endpoint{{steady, address}, {failingOnce, address}}, LockLease: time.Minute,
+				Store: store, Endpoints: []Endpoint{{Protocol: steady, Address: address}, {Protocol: failingOnce, Address: address}}, LockLease: time.Minute,
 				Log: slog.New(slog.DiscardHandler), Tell: t.Logf, Listening: func(string) { cancel() },
 			}
 

@@ -9,8 +9,10 @@ import (
 	"github.com/restante-mq/restante/delivery"
 )
 
-// STOMP is versions 1.1 and 1.2.
-func STOMP() Protocol { return Protocol{Name: "stomp", usesTemp: true, start: startSTOMP} }
+// STOMP is versions 1.0, 1.1 and 1.2.
+func STOMP() Protocol {
+	return Protocol{Name: "stomp", usesTemp: true, overWebSocket: stomp.OverWebSocket, start: startSTOMP}
+}
 
 func startSTOMP(ctx context.Context, g *group, listener net.Listener) (func(), error) {
 	broker, err := g.deliveryBroker(ctx)
@@ -18,18 +20,24 @@ func startSTOMP(ctx context.Context, g *group, listener net.Listener) (func(), e
 		return nil, err
 	}
 	options := stomp.Options{
-		Admission: g.Delivery.Admission, MaxBody: g.MaxBody, Logger: g.clientLog(),
+		Admission: g.Delivery.Admission, MaxBody: g.MaxBody, Logger: g.clientLog(), LogIn: g.Gate.logInToSTOMP,
 	}
-	if access := g.Access; access.HasUsers() {
-		options.Authenticate = func(ctx context.Context, login, passcode string) bool {
-			err := access.logIn(ctx, login, []byte(passcode))
-			if errors.Is(err, errBusy) {
-				stomp.SetRefusal(ctx, "the broker is too busy to check the passcode; try again")
-			}
-			return err == nil
-		}
-		options.MaySend = func(login string, to delivery.Destination) bool { return access.maySend(login, to.Name()) }
-		options.MayReceive = func(login string, from delivery.Destination) bool { return access.mayReceive(login, from.Name()) }
-	}
+	g.Gate.watch(ctx, func(*reload) { broker.Recheck() })
 	return g.background(func() error { return stomp.Serve(ctx, broker, listener, options) }), nil
+}
+
+func (g *Gate) logInToSTOMP(ctx context.Context, login, passcode string, end func(error)) (delivery.User, error) {
+	switch access, err := g.enter(ctx, login, passcode, end); {
+	case errors.Is(err, errBusy):
+		return delivery.User{}, errors.New("the broker is too busy to check the passcode; try again")
+	case err != nil:
+		return delivery.User{}, errors.New("the login or passcode is wrong")
+	case !access.HasUsers():
+		return delivery.User{}, nil
+	}
+	return delivery.User{
+		Name:       login,
+		MaySend:    func(to delivery.Destination) bool { return g.Access().maySend(login, to.Name()) },
+		MayReceive: func(from delivery.Destination) bool { return g.Access().mayReceive(login, from.Name()) },
+	}, nil
 }

@@ -45,7 +45,7 @@ func TestATemporaryStoreThatCannotBeEmptiedIsNoOutage(t *testing.T) {
 		return nil, err
 	}}
 	broker := Broker{
-		Store: store, Endpoints: []Endpoint{{spilling, address}}, LockLease: time.Minute, Log: slog.New(slog.DiscardHandler), Tell: t.Logf,
+		Store: store, Endpoints: []Endpoint{{Protocol: spilling, Address: address}}, LockLease: time.Minute, Log: slog.New(slog.DiscardHandler), Tell: t.Logf,
 	}
 	require.ErrorContains(t, broker.Run(t.Context()), "emptying the temporary store")
 }

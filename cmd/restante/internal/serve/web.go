@@ -83,12 +83,9 @@ func markAdmitted(next http.Handler) http.Handler {
 func (b *Broker) routes(ctx context.Context) (http.Handler, error) {
 	rules := webguard.Rules{Hosts: b.Web.Hosts, Log: safelog.Logger(b.Log)}
 	options := dashboard.Options{Authenticated: true, Hosts: rules.Hosts, Logger: b.Log}
-	if b.Access.HasUsers() {
-		rules.LogIn = b.Access.logInToDashboard
-		options.Permit = func(r *http.Request, queue string) dashboard.Permission {
-			user, _, _ := r.BasicAuth()
-			return b.Access.permission(user, queue)
-		}
+	options.Permit = func(r *http.Request, queue string) dashboard.Permission {
+		user, _, _ := r.BasicAuth()
+		return b.Gate.Access().permission(user, queue)
 	}
 	pages, err := dashboard.New(ctx, b.Store, options)
 	if err != nil {
@@ -98,11 +95,23 @@ func (b *Broker) routes(ctx context.Context) (http.Handler, error) {
 	metricsRules.Anonymous = b.Web.OpenMetrics
 
 	mux := http.NewServeMux()
-	mux.Handle("/", rules.Guard(markAdmitted(atRoot(pages))))
-	mux.Handle("GET /metrics", metricsRules.Guard(markAdmitted(b.metricsPage())))
+	mux.Handle("/", b.guard(rules, atRoot(pages)))
+	mux.Handle("GET /metrics", b.guard(metricsRules, b.metricsPage()))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.Handle("GET /readyz", b.readinessProbe(ctx))
 	return mux, nil
+}
+
+// guard applies the rules to each request, with the users that are in force when it comes.
+func (b *Broker) guard(rules webguard.Rules, next http.Handler) http.Handler {
+	next = markAdmitted(next)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		rules := rules
+		if access := b.Gate.Access(); access.HasUsers() {
+			rules.LogIn = access.logInToDashboard
+		}
+		rules.Guard(next).ServeHTTP(w, r)
+	})
 }
 
 func (b *Broker) metricsPage() http.Handler {
