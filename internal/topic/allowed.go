@@ -24,21 +24,19 @@ func Allow(patterns ...string) *Allowed {
 	return a
 }
 
+// CoversMQTT is Covers for an MQTT topic or filter, by the store's name for it.
+func (a *Allowed) CoversMQTT(filter string) bool { return a == nil || a.Covers(PatternOf(filter)) }
+
 // Covers reports whether a dotted name is allowed, or every name that fits a pattern.
-func (a *Allowed) Covers(pattern string) bool { return a.covers(pattern, separator, anyRest) }
-
-// CoversMQTT is Covers for an MQTT topic or filter. Each level is one segment, whatever it holds.
-func (a *Allowed) CoversMQTT(filter string) bool { return a.covers(filter, "/", "#") }
-
-// covers compares a one-segment wildcard as plain text, so only a wildcard in the list allows it.
-func (a *Allowed) covers(pattern, separator, rest string) bool {
+// It compares a one-segment wildcard as plain text, so only a wildcard in the list allows it.
+func (a *Allowed) Covers(pattern string) bool {
 	if a == nil {
 		return true
 	}
 	// Segments past the longest pattern's make no difference.
 	segments := strings.SplitN(pattern, separator, a.longest+2)
 	last := len(segments) - 1
-	if segments[last] != rest {
+	if segments[last] != anyRest {
 		return a.allows(segments)
 	}
 	// Names of different lengths may be allowed by different patterns, so each length is tried.

@@ -42,9 +42,10 @@ func TestAPatternIsCoveredExactlyIfEveryNameThatFitsItIsAllowed(t *testing.T) {
 }
 
 func TestAnMQTTLevelIsOneSegmentWhateverItHolds(t *testing.T) {
-	allowed := Allow("plant.a.>", "room.*.heat")
+	allowed := Allow("plant.a.>", "room.*.heat", "fw.v1/2", "%.root")
 	for filter, want := range map[string]bool{
 		"plant/a/x.y": true, "plant/a/>": true, "room/1.2/heat": true, "room/*/heat": true, "room/>/heat": true, "room//heat": true,
+		"fw/v1.2": true, "/root": true, "fw/v1/2": false, "%/root": false,
 		"plant.a": false, "plant.a/x": false, "plant/a.x": false, "plant/*": false, "plant/>": false, "/plant/a": false,
 		"room/1.heat": false, "room/1/heat/": false, "room/1/heat/>": false, "room/#": false, ">": false, "": false,
 	} {
