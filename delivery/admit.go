@@ -37,7 +37,7 @@ func (b *Broker) checkLimitsLocked(req *request, admission Admission) (found obs
 		for _, q := range b.memoryQueuesLocked(m) {
 			switch {
 			case found.full != nil || q.fitsInMemoryLocked(&m.memoryMessage):
-			case b.temp == nil:
+			case b.temp == nil || m.unspillable:
 				found.full, b.congested = &FullError{Memory, b.limits.Memory}, true
 			case b.tempUse.full():
 				found.full, b.congested = &FullError{Temp, b.limits.Temp}, true
@@ -84,9 +84,10 @@ func (b *Broker) roomChangedLocked() {
 }
 
 // routeLocked finds the queues that a message will go to in the store. Even a non-persistent publish is
-// stored for the plain queues that subscribe to its topic, since their consumers may be in any process.
+// stored for the plain queues and feeds that subscribe to its topic, since their consumers may be in any process.
 func (b *Broker) routeLocked(m *send) {
 	switch {
+	case m.fed != nil:
 	case m.persistent && (m.scheduled() || !m.to.IsTopic()):
 		m.fanOut = 1
 	case m.persistent:
@@ -106,7 +107,7 @@ func (b *Broker) memoryQueuesLocked(m *send) []*queue {
 	case !m.to.IsTopic():
 		return []*queue{b.queueLocked(m.to.name)}
 	}
-	queues := slices.DeleteFunc(b.subscribers.Match(m.to.name), func(q *queue) bool { return !q.isLive() })
+	queues := slices.DeleteFunc(b.subscribers.Match(m.to.name), func(q *queue) bool { return !q.isLive() || !q.filter.takes(m, &b.history) })
 	if m.persistent { // a durable subscription gets it from the store
 		return queues
 	}

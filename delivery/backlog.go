@@ -24,7 +24,9 @@ type memoryMessage struct {
 	expires time.Time // zero for never
 	// persistent is set on a live subscriber's copy of a persistent message.
 	persistent bool
-	size       int64
+	// unspillable is set on somebody else's publish that the temporary store would refuse.
+	unspillable bool
+	size        int64
 	// deliveries counts the queues that have it in memory.
 	deliveries int
 }
@@ -93,7 +95,7 @@ func (q *queue) mayOverdrawLocked(m *memoryMessage) bool {
 
 // putLocked adds a message that has been admitted.
 func (q *queue) putLocked(m *memoryMessage) {
-	if q.fitsInMemoryLocked(m) || q.broker.temp == nil {
+	if q.fitsInMemoryLocked(m) || q.broker.temp == nil || m.unspillable {
 		q.keepInMemoryLocked(m)
 	} else {
 		q.spillLocked(m)

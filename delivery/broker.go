@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/restante-mq/restante/internal/async"
+	"github.com/restante-mq/restante/internal/private"
 	"github.com/restante-mq/restante/internal/topic"
 	"github.com/restante-mq/restante/storage"
 )
@@ -19,8 +20,8 @@ const cleanupInterval = 500 * time.Millisecond
 
 // Broker is the state that sessions share. It is safe for concurrent use.
 //
-// Several brokers may share a store's queues and durable subscriptions. Live
-// subscribers, non-persistent messages and recovery belong to one.
+// Several brokers may share a store's queues, topics and durable subscriptions.
+// What waits in memory belongs to one.
 type Broker struct {
 	store, temp *storage.Store
 	budget      *Budget
@@ -29,6 +30,7 @@ type Broker struct {
 	lease       time.Duration
 	log         *slog.Logger
 	payloads    payloadFile
+	feed        *storage.Feed
 	// tempAccess is the semaphore that spill workers take to use the temporary store.
 	tempAccess chan struct{}
 
@@ -93,6 +95,7 @@ func Open(ctx context.Context, store *storage.Store, options Options) (*Broker, 
 	b := &Broker{
 		store: store, temp: options.Temp, limits: limits, lease: options.Lease, log: options.Logger,
 		budget: budget, ownsBudget: options.Budget == nil, mu: &budget.mu,
+		feed:     storage.Internal(private.Key{}).TemporaryFeed(store),
 		payloads: payloadFile{folder: options.TempFolder, limit: limits.Temp},
 		tempUse:  usage{limit: limits.Temp}, tempAccess: make(chan struct{}, spillsAtOnce),
 		sessions: map[*Session]struct{}{}, named: map[string]*queue{}, queues: map[*queue]struct{}{},
@@ -103,6 +106,9 @@ func Open(ctx context.Context, store *storage.Store, options Options) (*Broker, 
 	b.mu.with(func() { budget.brokers[b] = struct{}{} })
 	b.ctx, b.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	err = b.readQueues(ctx)
+	if err == nil {
+		err = b.startFeed(ctx)
+	}
 	if err == nil {
 		err = b.startScheduler(ctx)
 	}
@@ -131,6 +137,7 @@ func (b *Broker) Budget() *Budget { return b.budget }
 // Close closes every session, and drops the non-persistent messages. The stores stay open.
 func (b *Broker) Close() (err error) {
 	b.closeOnce.Do(func() {
+		b.warn("cannot end the subscription to what others publish; a sweep will", b.feed.Close())
 		b.mu.Lock()
 		b.closed = true
 		sessions := slices.Collect(maps.Keys(b.sessions))

@@ -35,15 +35,16 @@ func TestBrokersOnOneStoreShareAQueue(t *testing.T) {
 	})
 }
 
-func TestBrokersOnOneStoreShareDurableSubscribersButNotLiveOnes(t *testing.T) {
+func TestBrokersOnOneStoreShareTheirTopics(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		other := r.another()
 		live, durable := other.reader(prices, plain), other.reader(prices, audit)
 		r.send(prices, "a")
 		r.sendLike(delivery.Message{Delay: time.Second}, prices, "delayed")
 		require.Equal(t, []string{"a"}, ids(other.drainWithin(durable, backoff/2)))
-		require.Empty(t, other.drain(live))
+		require.Equal(t, []string{"a"}, ids(other.drain(live)))
 		require.Len(t, other.drainWithin(durable, time.Minute), 1)
+		require.Len(t, other.drain(live), 1)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/restante-mq/restante/internal/async"
+	"github.com/restante-mq/restante/internal/private"
 	"github.com/restante-mq/restante/storage"
 )
 
@@ -157,7 +158,7 @@ func (b *Budget) measure(ctx context.Context, u *usage, store *storage.Store) {
 	for ctx.Err() == nil {
 		b.mu.with(func() { u.added = 0 })
 		started := time.Now()
-		queues, err := store.Stats(ctx)
+		bytes, err := storage.Internal(private.Key{}).StoredBytes(ctx, store)
 		pause := pauseAfterPoll(started, err)
 		if err != nil && !failing && ctx.Err() == nil {
 			b.log.WarnContext(ctx, "cannot measure a store for its limit; will keep trying", "error", err)
@@ -167,10 +168,7 @@ func (b *Budget) measure(ctx context.Context, u *usage, store *storage.Store) {
 		b.mu.Lock()
 		u.unmeasured = false // even after a failure, so that sends get the store's own error
 		if err == nil {
-			u.stored = u.added
-			for _, q := range queues {
-				u.stored += q.Bytes
-			}
+			u.stored = u.added + bytes
 		}
 		b.roomChangedLocked()
 		b.mu.Unlock()

@@ -15,6 +15,9 @@ type Consumer struct {
 	broker  *Broker
 	from    Destination
 	options ConsumerOptions
+	filter  filter
+	// fed is true if the broker's feed counts it as a subscriber.
+	fed bool
 
 	queues []*queue
 	// candidates are the queues that may have a message for it. It is on the wait list of each other one.
@@ -54,7 +57,9 @@ func (s *Session) uncheckedConsumer(ctx context.Context, from Destination, optio
 		return nil, err
 	}
 	c := &Consumer{session: s, broker: b, from: from, options: options, byID: map[string][]*Received{}}
-	err = c.start()
+	if err = c.joinFeed(ctx); err == nil {
+		err = c.start()
+	}
 	switch {
 	case err != nil:
 	case from.manyQueues():
@@ -107,7 +112,8 @@ func (c *Consumer) subscribeLocked() {
 	} else {
 		q = b.newQueueLocked("")
 	}
-	q.lastProgress = time.Now()
+	c.filter.retroactive = c.options.Retroactive
+	q.filter, q.lastProgress = c.filter, time.Now()
 	b.subscribers.Add(c.from.name, q)
 	c.attachLocked(q)
 	if c.options.Retroactive && c.err == nil {
@@ -226,6 +232,7 @@ func (c *Consumer) endLocked(err error) {
 	queues := c.queues
 	c.err, c.receivers, c.queues, c.candidates = err, nil, nil, nil
 	delete(b.wildcards, c)
+	c.leaveFeedLocked()
 	for _, q := range queues {
 		delete(q.consumers, c)
 		q.waitList = slices.DeleteFunc(q.waitList, func(other *Consumer) bool { return other == c })

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/restante-mq/restante/internal/private"
 	"github.com/restante-mq/restante/internal/topic"
 	"github.com/restante-mq/restante/storage"
 )
@@ -36,7 +37,8 @@ const (
 func isDurable(queue string) bool { return strings.HasPrefix(queue, durablePrefix) }
 
 func isPrivate(queue string) bool {
-	return queue == scheduledQueue || queue == rejectedQueue || isDurable(queue) || strings.HasPrefix(queue, mqttPrefix)
+	return queue == scheduledQueue || queue == rejectedQueue || isDurable(queue) || strings.HasPrefix(queue, mqttPrefix) ||
+		storage.Internal(private.Key{}).IsFeed(queue)
 }
 
 // Queue returns the store's queue of that name, whose consumers compete.

@@ -9,5 +9,6 @@
 // In the source, a send or an acknowledgement becomes a request (request.go). The session's
 // pipeline (pipeline.go) holds it to the limits (admit.go) and stores it (write.go). A queue
 // (queue.go) hands consumers its messages, from the store (reader.go) and from memory
-// (backlog.go). lock.go explains the locking and lists the goroutines.
+// (backlog.go). What others publish comes through a feed (feed.go).
+// lock.go explains the locking and lists the goroutines.
 package delivery

@@ -14,6 +14,7 @@ type queue struct {
 	name string
 	// subscriber is true for a topic's subscriber, live or durable.
 	subscriber bool
+	filter     filter
 	// owner, unless nil, is for the consumer of a durable subscription.
 	owner    *ownerCheck
 	policies policyCache

@@ -83,9 +83,18 @@ type retained struct {
 
 func retainedAt(e *list.Element) retained { return e.Value.(retained) }
 
+// policyOf returns the index of the policy that keeps a topic's messages, or -1.
+func (h *history) policyOf(name string) int {
+	i := slices.IndexFunc(h.policies, func(policy Recovery) bool { return topic.Matches(policy.pattern, name) })
+	if i >= 0 && h.policies[i].none {
+		return -1
+	}
+	return i
+}
+
 func (h *history) add(m *memoryMessage, now time.Time) {
-	i := slices.IndexFunc(h.policies, func(policy Recovery) bool { return topic.Matches(policy.pattern, m.Topic) })
-	if i < 0 || h.policies[i].none {
+	i := h.policyOf(m.Topic)
+	if i < 0 {
 		return
 	}
 	key := bufferKey{policy: i}

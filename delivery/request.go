@@ -41,6 +41,8 @@ type send struct {
 	// storedIn are the queues for which a non-persistent publish is stored: see [Broker.routeLocked].
 	storedIn []string
 	receipt  storage.Receipt
+	// fed, unless nil, is the feed's delivery of what somebody else has published and stored.
+	fed *storage.Delivery
 }
 
 // newSend checks a message. Unless its ID is needed now, a stored one gets it from
@@ -89,7 +91,7 @@ func (s *Session) newSend(to Destination, message *Message, needsID bool) (*send
 // scheduled is true for a time that seems past too, since the store's clock decides.
 func (m *send) scheduled() bool { return m.Delay > 0 || !m.At.IsZero() }
 
-func (m *send) needsStore() bool { return m.persistent || len(m.storedIn) > 0 }
+func (m *send) needsStore() bool { return m.persistent && m.fed == nil || len(m.storedIn) > 0 }
 
 func (req *request) needsStore() bool {
 	return slices.ContainsFunc(req.sends, (*send).needsStore) ||

@@ -19,7 +19,7 @@ const (
 	checkRetry = 250 * time.Millisecond
 )
 
-// routes is a cache of the store's subscriptions. The mutex guards it.
+// routes is a cache of the store's subscriptions, other brokers' feeds among them. The mutex guards it.
 //
 // The store routes a persistent publish itself, so for that the cache only estimates the size of
 // the write. A non-persistent one goes by the cache, and must reach every subscription made before
@@ -92,7 +92,7 @@ func (b *Broker) changeRoute(queue string, patterns []string) {
 func (b *Broker) requireRoutesLocked(req *request) <-chan struct{} {
 	var publishes, exact bool
 	for _, m := range req.sends {
-		if m.to.IsTopic() {
+		if m.to.IsTopic() && m.fed == nil {
 			publishes, exact = true, exact || !m.persistent
 		}
 	}
@@ -177,7 +177,7 @@ func (b *Broker) readQueues(ctx context.Context) (err error) {
 	r.reads++
 	began := r.clock
 	var queues []storage.Queue
-	b.mu.without(func() { queues, err = b.store.Queues(ctx) })
+	b.mu.without(func() { queues, err = b.feed.OtherQueues(ctx) })
 	if err == nil && began > r.applied {
 		b.applyReadLocked(queues, began)
 		b.applyPausesLocked(queues)

@@ -139,15 +139,6 @@ func TestADurableNameLeavesRoomForItsQueuesPrefix(t *testing.T) {
 	})
 }
 
-func TestAPublishToTheStoreReachesOnlyDurableSubscribers(t *testing.T) {
-	simulate(t, func(t *testing.T, r *rig) {
-		live, durable := r.reader(prices, plain), r.reader(prices, audit)
-		require.NoError(t, fixture.ErrorOf(r.Store().Publish(r.ctx, "prices", storage.Message{ID: "a"})))
-		require.Equal(t, []string{"a"}, ids(r.drain(durable)))
-		require.Empty(t, r.drain(live))
-	})
-}
-
 func TestAResendThatIsStillStoredReachesNoSubscriberTwice(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		live, durable := r.reader(prices, plain), r.reader(prices, audit)

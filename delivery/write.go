@@ -47,7 +47,7 @@ func (b *Broker) apply(requests []*request) error {
 	for _, req := range requests {
 		for _, m := range req.sends {
 			if m.needsStore() {
-				m.addTo(&batch)
+				m.addTo(&batch, b.feed)
 				stored = append(stored, m)
 			}
 		}
@@ -77,13 +77,13 @@ func (req *request) storedAcks() (deliveries []*storage.Delivery) {
 	return deliveries
 }
 
-func (m *send) addTo(batch *storage.Batch) {
+func (m *send) addTo(batch *storage.Batch, own *storage.Feed) {
 	message := m.Message
 	if !m.expires.IsZero() && m.Delay == 0 { // a delay runs from the write, and must stay within the TTL
 		message.TTL = max(time.Until(m.expires), 1)
 	}
 	untraced := storage.Internal(private.Key{}).Untraced()
-	options := []storage.SendOption{untraced}
+	options := []storage.SendOption{untraced, own.Skip()}
 	if m.resendOnly {
 		options = append(options, storage.Internal(private.Key{}).DryRun(), storage.Mandatory())
 	}

@@ -91,6 +91,15 @@ func (internalAPI) RemoveUnusedQueue(ctx context.Context, s *Store, name string,
 	return removed > 0, err
 }
 
+// StoredBytes is the sum of [QueueStats.Bytes], with the temporary feeds that [Store.Stats] leaves out.
+func (internalAPI) StoredBytes(ctx context.Context, s *Store) (total int64, _ error) {
+	queues, err := call(ctx, s, func(ctx context.Context) ([]driver.QueueStats, error) { return s.driver.Stats(ctx, s.partition) })
+	for i := range queues {
+		total += queues[i].Bytes
+	}
+	return total, err
+}
+
 // TryNext returns a consumer's next message if it has been prefetched, and otherwise nil. It never waits.
 func (internalAPI) TryNext(c *Consumer) *Delivery {
 	if !c.nextMu.TryLock() {
