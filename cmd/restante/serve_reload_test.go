@@ -80,7 +80,7 @@ func TestAReloadEndsOnlyTheLoginsThatNoLongerHold(t *testing.T) {
 		for _, user := range []string{"changed", "gone"} {
 			assert.Equal(t, "\xe0\x87", mqtt[user].next()[:2], "not authorized")
 			assert.Empty(t, mqttPort{scratch: s}.rest(mqtt[user].conn))
-			assert.Regexp(t, "^ERROR\n.*no longer valid", stomp[user].next())
+			assert.Regexp(t, "^ERROR\n.*(no longer valid|may not receive)", stomp[user].next())
 			assert.NotZero(t, s.speakMQTT(dial(urls[schemes[0]], nil)).logIn(user, user[:1]))
 			assert.Contains(t, s.speakSTOMP(dial(urls[schemes[1]], nil)).ask(stompLogin(user, user[:1])), "ERROR")
 		}
@@ -117,6 +117,49 @@ func TestAReloadAppliesPermissionsToWhoIsConnected(t *testing.T) {
 	}
 	require.Regexp(t, "tea$", kept.ask("SEND\ndestination:/queue/news\n\ntea"))
 	require.Regexp(t, "^ERROR\n.*may not send", kept.ask("SEND\ndestination:/queue/wages\n\n"))
+}
+
+func TestAWillIsHeldToThePermissionsOfItsTime(t *testing.T) {
+	t.Parallel()
+	s := newScratch(t)
+	s.write("settings.yaml", withUsers("name: ann, password: a", "name: bob, password: b", "name: gone, password: g"))
+	broker := s.serve("--config=settings.yaml")
+	address := broker.active(1).url
+	ann, limited, allowed := s.logInMQTT(address, "ann"), s.logInMQTT(address, "bob", "wills/limited"), s.logInMQTT(address, "bob", "wills/allowed")
+	s.logInMQTT(address, "gone", "wills/gone")
+	ann.subscribe("wills/#")
+
+	broker.reload(withUsers("name: ann, password: a", "name: bob, password: b, send: [wills.allowed]"))
+	require.NoError(t, limited.conn.Close())
+	broker.awaitLog("wills/limited")
+	broker.awaitLog("wills/gone")
+	require.NoError(t, allowed.conn.Close())
+	require.Contains(t, ann.next(), "wills/allowed")
+}
+
+func TestADeniedNameIsClosedToEveryClientWithOrWithoutUsers(t *testing.T) {
+	t.Parallel()
+	for _, users := range []string{"[]", "[{name: ann, password: a}]"} {
+		s := newScratch(t)
+		settings := ownSettings + "serve:\n  users: " + users
+		s.write("settings.yaml", settings)
+		broker := s.serve("--stomp=0", "--config=settings.yaml")
+		urls := broker.urls(2)
+		reader, writer := s.logInMQTT(urls["mqtt"], "ann"), s.logInMQTT(urls["mqtt"], "ann")
+		wide, narrow := s.subscribeSTOMP(urls["stomp"], "ann", "/queue/*.pay"), s.subscribeSTOMP(urls["stomp"], "ann", "/queue/staff")
+		require.Equal(t, "\x40\x00\x01", writer.ask(0x33, shortText("staff/pay")+"\x00\x01\x00retained")[:3])
+
+		broker.reload(settings + "\n  deny: [staff.*]")
+		require.Equal(t, "\x90\x00\x01\x00\x87", reader.ask(0x82, "\x00\x01\x00"+shortText("staff/pay")+"\x00"), "not authorized")
+		reader.subscribe("#")
+		require.False(t, writer.publish("staff/pay", "denied"))
+		require.True(t, writer.publish("staff", "tea"))
+		require.Regexp(t, "tea$", reader.next())
+
+		require.Regexp(t, "^ERROR\n.*may not receive", wide.next())
+		require.Regexp(t, "tea$", narrow.ask("SEND\ndestination:/queue/staff\n\ntea"))
+		require.Regexp(t, "^ERROR\n.*may not send", narrow.ask("SEND\ndestination:/queue/staff.pay\n\n"))
+	}
 }
 
 func TestTheFirstUsersEndTheConnectionsThatHadNoLogin(t *testing.T) {

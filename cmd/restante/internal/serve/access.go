@@ -20,7 +20,9 @@ import (
 // zero value lets anyone in, without TLS.
 type Access struct {
 	users *users
-	tls   *tls.Config
+	// denied, unless nil, has the names that no client may use, whatever its user's lists say.
+	denied *topic.Allowed
+	tls    *tls.Config
 }
 
 // HasUsers reports whether clients must log in.
@@ -29,28 +31,38 @@ func (a Access) HasUsers() bool { return a.users != nil }
 // HasTLS reports whether connections are encrypted.
 func (a Access) HasTLS() bool { return a.tls != nil }
 
-// WithTLSOf returns the same users, with another access's TLS or lack of it.
-func (a Access) WithTLSOf(other Access) Access { return Access{users: a.users, tls: other.tls} }
+// WithTLSOf returns the same access, with another's TLS or lack of it.
+func (a Access) WithTLSOf(other Access) Access {
+	a.tls = other.tls
+	return a
+}
 
 // maySend reports whether a user may send to a queue or topic with a dotted name.
-func (a Access) maySend(user, name string) bool { return a.rightsOf(user).send.Covers(name) }
+func (a Access) maySend(user, name string) bool {
+	return a.rightsOf(user).send.Covers(name) && (a.denied == nil || !a.denied.Covers(name))
+}
 
 // mayReceive reports whether a user may receive from a dotted name, or from all that a pattern matches.
 func (a Access) mayReceive(user, pattern string) bool {
-	return a.rightsOf(user).receive.Covers(pattern)
+	return a.rightsOf(user).receive.Covers(pattern) && (a.denied == nil || !a.denied.Overlaps(pattern))
 }
 
 // mayPublish is maySend for an MQTT topic.
-func (a Access) mayPublish(user, name string) bool { return a.rightsOf(user).send.CoversMQTT(name) }
+func (a Access) mayPublish(user, name string) bool {
+	return a.rightsOf(user).send.CoversMQTT(name) && !a.deniesMQTT(name)
+}
 
 // maySubscribe is mayReceive for an MQTT topic or filter. A shared subscription counts as its filter.
+// One that is only partly denied is allowed, since each message is checked too.
 func (a Access) maySubscribe(user, filter string) bool {
 	first, rest, _ := strings.Cut(filter, "/")
 	if strings.EqualFold(first, "$share") {
 		_, filter, _ = strings.Cut(rest, "/")
 	}
-	return a.rightsOf(user).receive.CoversMQTT(filter)
+	return a.rightsOf(user).receive.CoversMQTT(filter) && !a.deniesMQTT(filter)
 }
+
+func (a Access) deniesMQTT(filter string) bool { return a.denied != nil && a.denied.CoversMQTT(filter) }
 
 // rightsOf gives an unknown name no rights. If there are no users, every name may use every topic and queue.
 func (a Access) rightsOf(name string) rights {
@@ -91,7 +103,7 @@ func (a Access) permission(user, queue string) dashboard.Permission {
 		queue = ">"
 	}
 	switch role := a.rightsOf(user).role; {
-	case role == noRole || !a.mayReceive(user, queue):
+	case role == noRole || !a.rightsOf(user).receive.Covers(queue):
 		return dashboard.Count
 	case role == viewer:
 		return dashboard.Read
@@ -115,7 +127,11 @@ func parseAccess(folder string, text []byte) (access Access, err error) {
 	if err != nil {
 		return access, err
 	}
-	fields, err := settingsfile.Fields(sections[settingsfile.Serve], "serve", "users", "tls")
+	fields, err := settingsfile.Fields(sections[settingsfile.Serve], "serve", "users", "deny", "tls")
+	if err != nil {
+		return access, err
+	}
+	access.denied, err = parsePatterns(fields["deny"], "serve.deny")
 	if err != nil {
 		return access, err
 	}

@@ -80,7 +80,7 @@ func TestABlankSectionMeansNoUsersAndNoTLS(t *testing.T) {
 func TestFaultsNameTheirLineButNoSecret(t *testing.T) {
 	hash := hashOf(t, "secret")
 	for section, want := range map[string]string{
-		"user: []":                                                          `line 2: unknown key "user" in serve; the keys are: users, tls`,
+		"user: []":                                                          `line 2: unknown key "user" in serve; the keys are: users, deny, tls`,
 		"users: hunter2":                                                    "line 2: serve.users must be a list",
 		"users: [a:hunter2]":                                                "line 2: a user must be a mapping",
 		"users: [{name: a, pasword: hunter2}]":                              `line 2: unknown key "pasword" in a user`,
@@ -102,6 +102,7 @@ func TestFaultsNameTheirLineButNoSecret(t *testing.T) {
 		"users: [{name: a, password: x, receive: [a.#]}]":                   `write "a.>"`,
 		"users: [{name: a, password: x, receive: [/queue/a.b]}]":            `write "a.b"`,
 		"users:\n  - name: a\n    password: x\n    send:\n    - >":          `line 6: send has an empty pattern; a lone > needs quotes`,
+		"deny: [a/#]":               `line 2: serve.deny: patterns have dots`,
 		"tls: {}":                   "line 2: serve.tls.certificate must be the path",
 		"tls: {certificate: c.pem}": "line 2: serve.tls.key must be the path",
 		"tls: {certificate: c.pem, key: '-----BEGIN PRIVATE KEY----- hunter2'}": "serve.tls.key must be the path",

@@ -25,16 +25,18 @@ type Gate struct {
 	watchers map[*watcher]struct{}
 }
 
-// watcher is told of each reload once that is in force. It must not wait for a client.
+// watcher is told of each reload once that is in force. It must be quick.
 type watcher func(*reload)
 
 // reload is a change of the access.
 type reload struct {
 	after Access
-	// verdicts spares the clients that share a login a hash each.
+	// checking has the logins that are being checked or ended.
+	checking sync.WaitGroup
+
+	// hashing lets one password be hashed at a time. It guards verdicts, which spares the clients that share a login a hash each.
+	hashing  sync.Mutex
 	verdicts map[credentials]bool
-	// revoking has the connections that are being closed.
-	revoking sync.WaitGroup
 }
 
 // credentials are what a client logged in with. The password is kept, since nothing else can be checked against a new hash.
@@ -51,7 +53,7 @@ func (g *Gate) Access() Access {
 // Set puts an access in force, and disconnects the clients whose logins it does not allow. Calls must not overlap.
 func (g *Gate) Set(access Access) {
 	r := &reload{after: access, verdicts: map[credentials]bool{}}
-	defer r.revoking.Wait()
+	defer r.checking.Wait()
 	access.users.inheritDigests(g.Access().users)
 	g.mu.Lock()
 	g.access.Store(&access)
@@ -97,9 +99,11 @@ func (g *Gate) enter(ctx context.Context, name, password string, revoke func(rea
 		unchanged := g.Access() == access // or a reload has missed this client
 		if unchanged {
 			g.watchLocked(ctx, func(r *reload) {
-				if !r.admits(login) {
-					r.revoking.Go(func() { revoke(errRevoked) })
-				}
+				r.checking.Go(func() {
+					if !r.admits(login) {
+						revoke(errRevoked)
+					}
+				})
 			})
 		}
 		g.mu.Unlock()
@@ -115,17 +119,20 @@ func (r *reload) admits(login credentials) bool {
 	if users == nil {
 		return true
 	}
-	admitted, known := r.verdicts[login]
-	if known {
-		return admitted
-	}
 	account, digest := users.named[login.name], sha256.Sum256([]byte(login.password))
-	admitted = account.hasDigest(digest)
-	if !admitted && account != nil && account.hash != nil && users.matchesHash(account.hash, []byte(login.password), time.Now()) {
-		admitted = true
+	if known := account.hasDigest(digest); known || account == nil || account.hash == nil {
+		return known
+	}
+	r.hashing.Lock()
+	defer r.hashing.Unlock()
+	admitted, known := r.verdicts[login]
+	if !known {
+		admitted = users.matchesHash(account.hash, []byte(login.password), time.Now())
+		r.verdicts[login] = admitted
+	}
+	if admitted {
 		account.digest.Store(&digest)
 	}
-	r.verdicts[login] = admitted
 	return admitted
 }
 

@@ -33,7 +33,7 @@ type authHook struct {
 func (*authHook) ID() string { return "gate" }
 
 func (*authHook) Provides(event byte) bool {
-	return event == mqtt.OnConnectAuthenticate || event == mqtt.OnACLCheck || event == mqtt.OnPacketEncode
+	return event == mqtt.OnConnectAuthenticate || event == mqtt.OnACLCheck || event == mqtt.OnWill || event == mqtt.OnPacketEncode
 }
 
 func (h *authHook) OnConnectAuthenticate(client *mqtt.Client, pk packets.Packet) bool {
@@ -87,7 +87,7 @@ func (h *authHook) owner(client *mqtt.Client) string {
 // So a reload applies to the next message, and needs to end no subscription.
 func (h *authHook) OnACLCheck(client *mqtt.Client, topic string, write bool) bool {
 	access := h.gate.Access()
-	if !access.HasUsers() {
+	if !access.HasUsers() && access.denied == nil {
 		return true
 	}
 	user := string(client.Properties.Username)
@@ -99,6 +99,14 @@ func (h *authHook) OnACLCheck(client *mqtt.Client, topic string, write bool) boo
 		h.Log.Warn("refused a message to a topic that its user may not send to", "client", client.ID, "topic", topic)
 	}
 	return allowed
+}
+
+// OnWill holds back a will that its user may no longer publish.
+func (h *authHook) OnWill(client *mqtt.Client, will mqtt.Will) (mqtt.Will, error) {
+	if !h.OnACLCheck(client, will.TopicName, true) {
+		return mqtt.Will{}, nil
+	}
+	return will, nil
 }
 
 // OnPacketEncode adds to CONNACK the limits that mochi enforces but does not announce.

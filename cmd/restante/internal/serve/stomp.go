@@ -32,8 +32,10 @@ func (g *Gate) logInToSTOMP(ctx context.Context, login, passcode string, end fun
 		return delivery.User{}, errors.New("the broker is too busy to check the passcode; try again")
 	case err != nil:
 		return delivery.User{}, errors.New("the login or passcode is wrong")
-	case !access.HasUsers():
+	case g.access.Load() == nil: // there is no settings file, so there will never be rules
 		return delivery.User{}, nil
+	case !access.HasUsers():
+		login = "" // it was not checked, so it owns nothing
 	}
 	return delivery.User{
 		Name:       login,

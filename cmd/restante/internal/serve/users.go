@@ -114,7 +114,7 @@ func isBcrypt(text string) bool {
 	return err == nil && len(text) == 60 && strings.HasPrefix(text, "$2")
 }
 
-// parsePatterns returns nil, which allows everything, only if the key is absent. A key with no value
+// parsePatterns returns nil, which in a user allows everything, only if the key is absent. A key with no value
 // is an empty list, so that removing a list's last line allows nothing.
 func parsePatterns(list *settingsfile.Node, key string) (*topic.Allowed, error) {
 	items, err := settingsfile.List(list, key, "patterns, such as [orders.>]")
