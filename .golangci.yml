@@ -88,6 +88,7 @@ linters:
             - github.com/restante-mq/restante/internal/async$
             - github.com/restante-mq/restante/internal/private$
             - github.com/restante-mq/restante/internal/remedy$
+            - github.com/restante-mq/restante/internal/selector$
             - github.com/restante-mq/restante/internal/topic$
             - github.com/restante-mq/restante/storage/driver$
             - github.com/restante-mq/restante/storage/internal/

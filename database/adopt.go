@@ -70,7 +70,7 @@ func (tx *transaction) adoptQueues(ctx context.Context, source int64) error {
 	for _, row := range ours.Rows {
 		hasPolicy[row.ID] = row.Policy != mappings.Policy{}
 	}
-	patterns := patternsByQueue(subscriptions.Rows)
+	byQueue := subscriptionsByQueue(subscriptions.Rows)
 	for _, row := range theirs {
 		target, _ := tx.queue(string(row.Name))
 		tx.lockQueues(row.ID, target.key)
@@ -84,9 +84,9 @@ func (tx *transaction) adoptQueues(ctx context.Context, source int64) error {
 		if err := tx.adoptHolders(ctx, row.ID, target.key); err != nil {
 			return err
 		}
-		if len(patterns[row.ID]) > 0 {
+		if len(byQueue[row.ID]) > 0 {
 			tx.add(&mappings.DeleteSubscriptions{Queue: row.ID})
-			if _, err := tx.subscribe(ctx, target.key, patterns[row.ID]...); err != nil {
+			if _, err := tx.subscribe(ctx, target.key, byQueue[row.ID], false); err != nil {
 				return err
 			}
 		}

@@ -31,7 +31,8 @@ func TestACommandIsPrintedWithItsSchemaAndParameters(t *testing.T) {
 		},
 		{
 			mssql.Dialect(), "ADDSUBSCRIPTION", "",
-			"-- @p1: queue (integer)\n-- @p2: pattern (bytes)\nINSERT INTO [dbo].restante_subscriptions (queue_id, pattern) VALUES (@p1, @p2);\n",
+			"-- @p1: queue (integer)\n-- @p2: pattern (bytes)\n-- @p3: selector (bytes)\n" +
+				"INSERT INTO [dbo].restante_subscriptions (queue_id, pattern, selector) VALUES (@p1, @p2, @p3);\n",
 		},
 		{mysql.Dialect(), "notify", "", "-- MySQL runs no statement for Notify.\n"},
 		{mysql.Dialect(), "CreateSchema", "", "-- MySQL runs no statement for CreateSchema.\n"},

@@ -18,21 +18,25 @@ func (s scope) catalog(ctx context.Context, run runner, queue string) (driver.Ca
 	if err != nil {
 		return driver.Catalog{}, err
 	}
-	queues, patterns, err := listQueues(ctx, run, s.partition, queue)
+	queues, subscriptions, err := listQueues(ctx, run, s.partition, queue)
 	if err != nil {
 		return driver.Catalog{}, err
 	}
 	return driver.Catalog{Version: partition.SubscriptionsVersion, Queues: each(queues, func(row mappings.Queue) driver.Queue {
-		return driver.Queue{Name: string(row.Name), Policy: policyOf(row.Policy), Paused: row.Paused != 0, Patterns: patterns[row.ID]}
+		q := driver.Queue{Name: string(row.Name), Policy: policyOf(row.Policy), Paused: row.Paused != 0}
+		for _, subscription := range subscriptions[row.ID] {
+			driver.AppendSubscription(&q, string(subscription.Pattern), string(subscription.Selector))
+		}
+		return q
 	})}, nil
 }
 
-// listQueues reads a partition's queue named only, or all if that is empty, and their patterns.
-func listQueues(ctx context.Context, run runner, partition int64, only string) ([]mappings.Queue, map[int64][]string, error) {
+// listQueues reads a partition's queue named only, or all if that is empty, and their subscriptions.
+func listQueues(ctx context.Context, run runner, partition int64, only string) ([]mappings.Queue, map[int64][]mappings.Subscription, error) {
 	if only == "" {
 		subscriptions := mappings.ListSubscriptions{Partition: partition}
 		queues, err := existingQueues(ctx, run, partition, &subscriptions)
-		return queues, patternsByQueue(subscriptions.Rows), err
+		return queues, subscriptionsByQueue(subscriptions.Rows), err
 	}
 	find := mappings.FindQueues{Partition: partition, Names: [][]byte{[]byte(only)}}
 	if err := run(ctx, &find); err != nil || len(find.Rows) == 0 {
@@ -46,17 +50,17 @@ func listQueues(ctx context.Context, run runner, partition int64, only string) (
 	}
 	patterns := mappings.ListPatterns{Queue: find.Rows[0].ID}
 	err := run(ctx, &patterns)
-	return find.Rows, patternsByQueue(patterns.Rows), err
+	return find.Rows, subscriptionsByQueue(patterns.Rows), err
 }
 
-// patternsByQueue returns the sorted patterns for each queue's key.
-func patternsByQueue(rows []mappings.Subscription) map[int64][]string {
+// subscriptionsByQueue returns the subscriptions for each queue's key, sorted by pattern.
+func subscriptionsByQueue(rows []mappings.Subscription) map[int64][]mappings.Subscription {
 	slices.SortFunc(rows, func(a, b mappings.Subscription) int { return bytes.Compare(a.Pattern, b.Pattern) })
-	patterns := map[int64][]string{}
+	byQueue := map[int64][]mappings.Subscription{}
 	for _, row := range rows {
-		patterns[row.Queue] = append(patterns[row.Queue], string(row.Pattern))
+		byQueue[row.Queue] = append(byQueue[row.Queue], row)
 	}
-	return patterns
+	return byQueue
 }
 
 func (d *sqlDriver) UpdateQueue(ctx context.Context, name string, update func(*driver.Queue), fence driver.Fence) error {
@@ -85,15 +89,15 @@ func (d *sqlDriver) UpdateQueue(ctx context.Context, name string, update func(*d
 	})
 }
 
-func (d *sqlDriver) Subscribe(ctx context.Context, name, pattern string, fence driver.Fence) error {
+func (d *sqlDriver) Subscribe(ctx context.Context, name, pattern, selector string, fence driver.Fence) error {
 	return d.write(ctx, fence, func(tx *transaction) error {
 		tx.mustWrite = true
 		if err := tx.ensureQueues(ctx, name); err != nil {
 			return err
 		}
 		queue, _ := tx.queue(name)
-		added, err := tx.subscribe(ctx, queue.key, pattern)
-		if added {
+		changed, err := tx.subscribe(ctx, queue.key, []mappings.Subscription{{Pattern: []byte(pattern), Selector: []byte(selector)}}, true)
+		if changed {
 			tx.changeVersion()
 		}
 		return err
@@ -127,21 +131,26 @@ func (tx *transaction) changeVersion() {
 	tx.writes = true
 }
 
-// subscribe adds those of the patterns that the queue lacks, and reports whether there were any.
-func (tx *transaction) subscribe(ctx context.Context, queue int64, patterns ...string) (added bool, err error) {
+// subscribe adds the subscriptions whose patterns the queue lacks. replace says whether the others get their selectors.
+func (tx *transaction) subscribe(ctx context.Context, queue int64, subscriptions []mappings.Subscription, replace bool) (changed bool, err error) {
 	existing := mappings.ListPatterns{Queue: queue}
 	if err := tx.run(ctx, &existing); err != nil {
 		return false, err
 	}
-	for _, pattern := range patterns {
-		if !slices.ContainsFunc(existing.Rows, func(row mappings.Subscription) bool { return string(row.Pattern) == pattern }) {
-			tx.add(&mappings.AddSubscription{Queue: queue, Pattern: []byte(pattern)})
-			added = true
+	for _, s := range subscriptions {
+		if i := slices.IndexFunc(existing.Rows, func(row mappings.Subscription) bool { return bytes.Equal(row.Pattern, s.Pattern) }); i >= 0 {
+			if !replace || bytes.Equal(existing.Rows[i].Selector, s.Selector) {
+				continue
+			}
+			tx.add(&mappings.DeleteSubscription{Queue: queue, Pattern: s.Pattern})
 		}
+		// An empty selector may have been read as nil, which would be written as NULL.
+		tx.add(&mappings.AddSubscription{Queue: queue, Pattern: s.Pattern, Selector: append([]byte{}, s.Selector...)})
+		changed = true
 	}
-	if added { // a removal must either see the subscription, or be undone
+	if changed { // a removal must either see the subscription, or be undone
 		tx.add(&mappings.ReviveQueues{Keys: []int64{queue}})
 		tx.touchQueue(queue)
 	}
-	return added, nil
+	return changed, nil
 }

@@ -262,7 +262,7 @@ func (r *repair) fixSubscriptions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, key := range slices.Sorted(maps.Keys(queues.patterns)) {
+	for _, key := range slices.Sorted(maps.Keys(queues.subscriptions)) {
 		target, lost := r.subscriptionsTarget(key, queues, r.partition)
 		if !lost {
 			continue
@@ -272,7 +272,7 @@ func (r *repair) fixSubscriptions(ctx context.Context) error {
 				return err
 			}
 		}
-		r.damage.Subscriptions += len(queues.patterns[key])
+		r.damage.Subscriptions += len(queues.subscriptions[key])
 		reportQueue(&r.damage, target.name)
 	}
 	return nil

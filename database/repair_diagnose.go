@@ -32,8 +32,8 @@ func sizeOf(m *mappings.MessageRow) int { return len(m.Envelope) + len(m.Body) }
 
 // queueList is the queues of all partitions.
 type queueList struct {
-	byKey    map[int64]queueAddress
-	patterns map[int64][]string
+	byKey         map[int64]queueAddress
+	subscriptions map[int64][]mappings.Subscription
 	// names is sorted, and has no repeats.
 	names []string
 }
@@ -43,7 +43,7 @@ func readQueueList(ctx context.Context, run runner) (*queueList, error) {
 	var subscriptions mappings.ListAllSubscriptions
 	var queues mappings.ListAllQueues
 	err := run(ctx, &subscriptions, &queues)
-	list := &queueList{byKey: make(map[int64]queueAddress, len(queues.Rows)), patterns: patternsByQueue(subscriptions.Rows)}
+	list := &queueList{byKey: make(map[int64]queueAddress, len(queues.Rows)), subscriptions: subscriptionsByQueue(subscriptions.Rows)}
 	for _, row := range queues.Rows {
 		list.byKey[row.ID] = queueAddress{row.Partition, string(row.Name)}
 		list.names = append(list.names, string(row.Name))
@@ -62,9 +62,9 @@ func (l *queueList) nameOf(row mappings.DeliveryRow) string {
 }
 
 func (l *queueList) subscribers(partition int64, published string) (names []string) {
-	for key, patterns := range l.patterns {
-		matches := func(pattern string) bool { return topic.Matches(pattern, published) }
-		if queue := l.byKey[key]; queue.partition == partition && slices.ContainsFunc(patterns, matches) {
+	for key, subscriptions := range l.subscriptions {
+		matches := func(s mappings.Subscription) bool { return topic.Matches(string(s.Pattern), published) }
+		if queue := l.byKey[key]; queue.partition == partition && slices.ContainsFunc(subscriptions, matches) {
 			names = append(names, queue.name)
 		}
 	}

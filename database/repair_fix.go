@@ -167,7 +167,7 @@ func (tx *transaction) moveSubscriptions(ctx context.Context, from int64, to que
 		return err
 	}
 	tx.add(&mappings.DeleteSubscriptions{Queue: from})
-	_, err = tx.subscribe(ctx, queue, patternsByQueue(list.Rows)[from]...)
+	_, err = tx.subscribe(ctx, queue, list.Rows, false)
 	tx.add(&mappings.WriteSubscriptionsVersion{Partition: to.partition, Version: driver.NewVersion()})
 	return err
 }

@@ -116,7 +116,7 @@ func TestAHolderStalledAtAnyPointOfAWriteIsSucceeded(t *testing.T) {
 		for _, write := range []func(driver.Fence){
 			func(fence driver.Fence) { _, _, _ = hold(fence) },
 			func(fence driver.Fence) {
-				_ = former.Subscribe(s.ctx, queue, fmt.Sprint("news.", fence), fence)
+				_ = former.Subscribe(s.ctx, queue, fmt.Sprint("news.", fence), "", fence)
 			},
 			func(fence driver.Fence) {
 				record := driver.RecordWrite{Collection: "notes", Content: driver.Content{ID: "note", Envelope: []byte{}, Body: []byte{}}}

@@ -13,7 +13,7 @@
 //	partitions     a broker's name and storage identity, with its broker lock
 //	fences         the broker lock's token, which a broker's writes check
 //	queues         a queue's name and policy
-//	subscriptions  a queue's topic patterns
+//	subscriptions  a queue's topic patterns, with their selectors
 //	messages       each message once, under a sequence (seq), with its number of deliveries (refs)
 //	deliveries     a message's row in one queue, in a lane and at a place; see [Delivery]
 //	holders        the delivery that each order key of a queue waits for

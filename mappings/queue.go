@@ -80,10 +80,11 @@ type AddToExpiredCount struct {
 	Swept int   `db:"swept"`
 }
 
-// Subscription is one pattern of a queue.
+// Subscription is one pattern of a queue. Its selector may be empty.
 type Subscription struct {
-	Queue   int64  `db:"queue_id"`
-	Pattern []byte `db:"pattern"`
+	Queue    int64  `db:"queue_id"`
+	Pattern  []byte `db:"pattern"`
+	Selector []byte `db:"selector"`
 }
 
 // ListSubscriptions gives a partition's subscriptions, in no order.
@@ -98,8 +99,9 @@ type ListPatterns struct {
 // AddSubscription adds a subscription that the queue does not have yet.
 type AddSubscription struct {
 	Exec
-	Queue   int64  `db:"queue"`
-	Pattern []byte `db:"pattern"`
+	Queue    int64  `db:"queue"`
+	Pattern  []byte `db:"pattern"`
+	Selector []byte `db:"selector"`
 }
 
 // DeleteSubscriptions removes all of a queue's subscriptions.
@@ -109,4 +111,8 @@ type DeleteSubscriptions struct {
 }
 
 // DeleteSubscription removes one of a queue's subscriptions.
-type DeleteSubscription AddSubscription
+type DeleteSubscription struct {
+	Exec
+	Queue   int64  `db:"queue"`
+	Pattern []byte `db:"pattern"`
+}

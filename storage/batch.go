@@ -102,13 +102,12 @@ func (b *Batch) Len() int { return len(b.sends) + len(b.acks) + len(b.changes) +
 
 // encode validates the batch, puts it in the driver's terms, and stops tracking what it
 // acknowledges. Even with an error, the result has the IDs given out so far.
-func (b *Batch) encode(s *Store) (driver.Batch, error) {
+func (b *Batch) encode(s *Store, e *encoder) (driver.Batch, error) {
 	var batch driver.Batch
 	if err := cmp.Or(checkSize("writes in a batch", b.Len(), MaxBatch), b.checkAcks(s), b.checkChanges(), b.checkResends()); err != nil {
 		return batch, err
 	}
 	batch.Changes = slices.Clone(b.changes)
-	e := s.newEncoder()
 	batch.Inserts = make([]driver.Insert, 0, len(b.sends))
 	for i := range b.sends {
 		insert, err := e.insert(&b.sends[i])

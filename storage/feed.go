@@ -78,7 +78,7 @@ func (f *Feed) OtherQueues(ctx context.Context) ([]Queue, error) {
 // made before the call, in any process, but seldom asks the database. During an outage it goes by what it last read.
 func (f *Feed) WantedElsewhere(ctx context.Context, topic string) bool {
 	table := f.store.currentRoutes(ctx)
-	return table == nil || slices.ContainsFunc(f.store.subscribedTo(table, topic), func(queue string) bool { return queue != f.queue })
+	return table == nil || slices.ContainsFunc(f.store.subscribedTo(table, topic, nil), func(queue string) bool { return queue != f.queue })
 }
 
 // Start gives handle the feed's messages, a batch at a time and in the queue's order, until Close. It must

@@ -63,7 +63,7 @@ func (internalAPI) Untraced() SendOption {
 // of its parts, so that it is worth splitting.
 func (internalAPI) MayBeOneCallersFault(err error) bool { return committer.MayBeOneCallersFault(err) }
 
-// SubscriptionsVersion returns a number that changes whenever a subscription comes or goes,
+// SubscriptionsVersion returns a number that changes whenever a subscription comes, changes or goes,
 // which is a cheap way to learn whether to read [Store.Queues] again. It covers each
 // [Store.Subscribe] and [Store.Unsubscribe] that returns, in any process, before until.
 // Compare it only for equality: it does not rise.

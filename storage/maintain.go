@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/restante-mq/restante/internal/async"
+	"github.com/restante-mq/restante/internal/selector"
 	"github.com/restante-mq/restante/internal/topic"
 	"github.com/restante-mq/restante/storage/driver"
 	"github.com/restante-mq/restante/storage/internal/waker"
@@ -26,8 +28,10 @@ const (
 type Maintenance struct {
 	store *Store
 	// The queue's patterns change only under mu.
-	queue  Queue
-	before func(context.Context) error
+	queue Queue
+	// selectors are the queue's, parsed.
+	selectors map[string]*selector.Selector
+	before    func(context.Context) error
 	// removals is what [Store.recentRemovals] returned when the maintenance began.
 	removals map[string]time.Time
 
@@ -37,25 +41,33 @@ type Maintenance struct {
 	mu     sync.Mutex
 }
 
-// Maintain stores a queue's patterns, and its policy unless that is zero. It stores
+// Maintain stores a queue's patterns with their selectors, and its policy unless that is zero. It stores
 // them again if a failover or a restore makes the database forget them, so that a
 // consumer that is still running is not left without messages. That takes about a
 // quarter of a second, during which only this store's own publishes reach the queue.
 //
 // before, unless nil, is called ahead of each such repair. ctx bounds only the first
 // write. It lasts until Stop, or until any process calls [Store.Unsubscribe] or [Store.DeleteQueue]
-// for the queue. A pattern is kept until [Store.RemovePattern]. It neither pauses nor resumes the queue.
+// for the queue. A pattern is kept until [Store.RemovePattern], or until it is given another selector.
+// It neither pauses nor resumes the queue.
 func (s *Store) Maintain(ctx context.Context, queue Queue, before func(context.Context) error) (*Maintenance, error) {
-	if err := checkSettings(queue); err != nil {
+	selectors, err := parseSelectors(queue)
+	if err := cmp.Or(checkSettings(queue), err); err != nil {
 		return nil, err
 	}
 	removals, err := s.recentRemovals(ctx, queue.Name)
 	if err != nil {
 		return nil, err
 	}
-	queue.Patterns = slices.Compact(slices.Sorted(slices.Values(queue.Patterns)))
-	m := &Maintenance{store: s, queue: queue, before: before, removals: removals}
-	if err := s.storeSettings(ctx, queue); err != nil {
+	stored, _, err := s.storedQueue(ctx, queue.Name)
+	if err != nil {
+		return nil, err
+	}
+	m := &Maintenance{store: s, queue: Queue{Name: queue.Name, Policy: queue.Policy}, selectors: selectors, before: before, removals: removals}
+	for _, pattern := range slices.Compact(slices.Sorted(slices.Values(queue.Patterns))) {
+		driver.AppendSubscription(&m.queue, pattern, selectors[pattern].String())
+	}
+	if err := m.write(ctx, m.queue, stored); err != nil {
 		return nil, err
 	}
 	if err := s.enter(); err != nil {
@@ -109,12 +121,30 @@ func (m *Maintenance) repair(stored Queue) error {
 			return err
 		}
 	}
-	return s.storeSettings(ctx, missing)
+	return m.write(ctx, missing, stored)
+}
+
+// write stores some of the maintained settings. Where it changes a selector it takes the pattern
+// over, so that two maintenances never undo each other for good. It needs mu, once m is in use.
+func (m *Maintenance) write(ctx context.Context, settings, stored Queue) error {
+	s := m.store
+	for _, pattern := range changedSelectors(settings, stored) {
+		if err := s.supersede(ctx, settings.Name, pattern, settings.Selectors[pattern]); err != nil {
+			return err
+		}
+		removals, err := s.recentRemovals(ctx, settings.Name)
+		if err != nil {
+			return err
+		}
+		m.removals[pattern] = removals[pattern]
+	}
+	return s.storeSettings(ctx, settings)
 }
 
 // missing returns the maintained settings that a stored queue lacks. It needs mu.
 func (m *Maintenance) missing(stored Queue) (_ Queue, lacking bool) {
 	missing := missingSettings(m.queue, stored)
+	missing.Patterns = append(missing.Patterns, changedSelectors(m.queue, stored)...)
 	return missing, missing.Policy != Policy{} || len(missing.Patterns) > 0
 }
 
@@ -144,7 +174,12 @@ type maintained struct {
 
 	mu      sync.RWMutex
 	byQueue map[string][]*Maintenance
-	tree    topic.Tree[*Maintenance]
+	tree    topic.Tree[maintainedPattern]
+}
+
+type maintainedPattern struct {
+	of       *Maintenance
+	selector *selector.Selector
 }
 
 func (all *maintained) add(m *Maintenance) {
@@ -152,7 +187,7 @@ func (all *maintained) add(m *Maintenance) {
 	defer all.mu.Unlock()
 	all.byQueue[m.queue.Name] = append(all.byQueue[m.queue.Name], m)
 	for _, pattern := range m.queue.Patterns {
-		all.tree.Add(pattern, m)
+		all.tree.Add(pattern, maintainedPattern{m, m.selectors[pattern]})
 	}
 	all.additions.Add(1)
 	all.added.Send()
@@ -167,7 +202,7 @@ func (all *maintained) remove(m *Maintenance) {
 		delete(all.byQueue, name)
 	}
 	for _, pattern := range m.queue.Patterns {
-		all.tree.Remove(pattern, m)
+		all.tree.Remove(pattern, maintainedPattern{m, m.selectors[pattern]})
 	}
 	all.removed.Send()
 }
@@ -176,7 +211,7 @@ func (all *maintained) removePattern(m *Maintenance, pattern string) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	m.queue.Patterns = slices.DeleteFunc(m.queue.Patterns, func(other string) bool { return other == pattern })
-	all.tree.Remove(pattern, m)
+	all.tree.Remove(pattern, maintainedPattern{m, m.selectors[pattern]})
 }
 
 func (all *maintained) of(queue string) []*Maintenance {
@@ -197,15 +232,17 @@ func (all *maintained) empty() bool {
 	return len(all.byQueue) == 0
 }
 
-// appendMatches adds the queues that have a pattern matching name, which the database may have forgotten.
-func (all *maintained) appendMatches(queues []string, name string) []string {
+// appendMatches is [Store.subscribedTo] for the maintained subscriptions, which the database may have forgotten.
+func (all *maintained) appendMatches(queues []string, name string, m *selector.Message) []string {
 	if all.additions.Load() == 0 {
 		return queues
 	}
 	all.mu.RLock()
 	defer all.mu.RUnlock()
-	for _, m := range all.tree.Match(name) {
-		queues = append(queues, m.queue.Name)
+	for _, p := range all.tree.Match(name) {
+		if m == nil || p.selector.Match(m) {
+			queues = append(queues, p.of.queue.Name)
+		}
 	}
 	return queues
 }

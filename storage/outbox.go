@@ -107,5 +107,5 @@ func (o *Outbox) reloadRoutes(ctx context.Context, stale int64) (*routeTable, er
 	if catalog.Version == stale {
 		return nil, fmt.Errorf("%w since the transaction began; roll it back and try again", driver.ErrStale)
 	}
-	return s.routes.replace(catalog), nil
+	return s.replaceRoutes(catalog), nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/restante-mq/restante/internal/selector"
 	"github.com/restante-mq/restante/storage/driver"
 )
 
@@ -112,7 +113,8 @@ func checkPolicy(policy Policy) error {
 }
 
 func checkSettings(queue Queue) error {
-	err := cmp.Or(checkQueue(queue.Name), checkPolicy(queue.Policy))
+	_, err := parseSelectors(queue)
+	err = cmp.Or(checkQueue(queue.Name), checkPolicy(queue.Policy), err)
 	for _, pattern := range queue.Patterns {
 		err = cmp.Or(err, checkPattern(pattern))
 	}
@@ -120,7 +122,7 @@ func checkSettings(queue Queue) error {
 }
 
 // missingSettings returns those of the wanted settings that the stored queue does not
-// have. Any stored policy but the default is somebody's choice, and stays.
+// have. Any stored policy but the default is somebody's choice, and stays. So does a stored pattern's selector.
 func missingSettings(wanted, stored Queue) Queue {
 	if stored.Policy != (Policy{}) {
 		wanted.Policy = Policy{}
@@ -132,14 +134,18 @@ func missingSettings(wanted, stored Queue) Queue {
 	return wanted
 }
 
-// storeSettings stores a queue's patterns, and its policy unless that is zero.
+// storeSettings stores a queue's subscriptions, and its policy unless that is zero.
 func (s *Store) storeSettings(ctx context.Context, queue Queue) (err error) {
 	if queue.Policy != (Policy{}) {
 		err = s.SetPolicy(ctx, queue.Name, queue.Policy)
 	}
 	for _, pattern := range queue.Patterns {
+		var parsed *selector.Selector
 		if err == nil {
-			err = s.Subscribe(ctx, queue.Name, pattern)
+			parsed, err = parseSelector(queue.Selectors[pattern])
+		}
+		if err == nil {
+			err = s.storeSubscription(ctx, queue.Name, pattern, parsed.String())
 		}
 	}
 	return err

@@ -4,8 +4,10 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/restante-mq/restante/internal/async"
+	"github.com/restante-mq/restante/internal/selector"
 	"github.com/restante-mq/restante/internal/topic"
 	"github.com/restante-mq/restante/storage/driver"
 )
@@ -41,15 +43,22 @@ type routes struct {
 
 type routeTable struct {
 	version int64
-	tree    topic.Tree[string]
+	// tree has the queues of the subscriptions without a selector.
+	tree      topic.Tree[string]
+	selective topic.Tree[selectiveRoute]
+}
+
+type selectiveRoute struct {
+	queue    string
+	selector *selector.Selector
 }
 
 // reloader returns a fresh table in place of that with the stale version.
 type reloader func(ctx context.Context, stale int64) (*routeTable, error)
 
 // route gives each publish its queues. A batch that has been routed before was
-// refused as stale, and gets newer subscriptions.
-func (s *Store) route(ctx context.Context, b *Batch, batch *driver.Batch, reload reloader) (err error) {
+// refused as stale, and gets newer subscriptions. encoded is the timestamp of the messages that came without one.
+func (s *Store) route(ctx context.Context, b *Batch, batch *driver.Batch, encoded time.Time, reload reloader) (err error) {
 	if !slices.ContainsFunc(b.sends, func(o outgoing) bool { return o.publish }) {
 		return nil
 	}
@@ -64,7 +73,11 @@ func (s *Store) route(ctx context.Context, b *Batch, batch *driver.Batch, reload
 	deliveries := 0
 	for i := range b.sends {
 		if o := &b.sends[i]; o.publish && !o.dry {
-			queues := slices.DeleteFunc(s.subscribedTo(table, o.Topic), func(queue string) bool { return queue == o.skipped })
+			m := selector.Message{ID: batch.Inserts[i].ID, Topic: o.Topic, Key: o.Key, Priority: o.Priority.Level(), Timestamp: o.Timestamp, Headers: o.Headers}
+			if m.Timestamp.IsZero() {
+				m.Timestamp = encoded
+			}
+			queues := slices.DeleteFunc(s.subscribedTo(table, o.Topic, &m), func(queue string) bool { return queue == o.skipped })
 			if o.mandatory && countUsersQueues(queues) == 0 {
 				queues = nil
 			}
@@ -80,8 +93,15 @@ func (s *Store) route(ctx context.Context, b *Batch, batch *driver.Batch, reload
 }
 
 // subscribedTo returns the queues that have a pattern matching a topic, some perhaps more than once.
-func (s *Store) subscribedTo(table *routeTable, name string) []string {
-	return s.maintained.appendMatches(table.tree.Match(name), name)
+// The pattern's selector must be true of m, unless that is nil.
+func (s *Store) subscribedTo(table *routeTable, name string, m *selector.Message) []string {
+	queues := table.tree.Match(name)
+	for _, route := range table.selective.Match(name) {
+		if m == nil || route.selector.Match(m) {
+			queues = append(queues, route.queue)
+		}
+	}
+	return s.maintained.appendMatches(queues, name, m)
 }
 
 // reloadRoutes lets one caller read the catalog for all that wait.
@@ -103,16 +123,24 @@ func (s *Store) reloadRoutes(ctx context.Context, stale int64) (*routeTable, err
 			s.log.DebugContext(ctx, "cannot end the subscriptions of a broker that has gone", "error", err)
 		}
 	}
-	return s.routes.replace(catalog), nil
+	return s.replaceRoutes(catalog), nil
 }
 
-func (r *routes) replace(catalog driver.Catalog) *routeTable {
+func (s *Store) replaceRoutes(catalog driver.Catalog) *routeTable {
 	table := &routeTable{version: catalog.Version}
 	for _, queue := range catalog.Queues {
 		for _, pattern := range queue.Patterns {
-			table.tree.Add(pattern, queue.Name)
+			parsed, err := selector.Parse(queue.Selectors[pattern])
+			if err != nil {
+				s.log.Warn("a stored selector is damaged, so its subscription gets every message", "queue", queue.Name, "pattern", pattern, "error", err)
+			}
+			if parsed == nil {
+				table.tree.Add(pattern, queue.Name)
+			} else {
+				table.selective.Add(pattern, selectiveRoute{queue.Name, parsed})
+			}
 		}
 	}
-	r.table.Store(table)
+	s.routes.table.Store(table)
 	return table
 }

@@ -65,7 +65,7 @@ func (s *Store) checkRoutes() *checkedRoutes {
 	if err == nil && (table == nil || table.version != version) {
 		var catalog driver.Catalog
 		if catalog, err = s.catalog(ctx, ""); err == nil {
-			table = s.routes.replace(catalog)
+			table = s.replaceRoutes(catalog)
 		}
 	}
 	checked := &checkedRoutes{table: table, until: until, failed: err != nil}

@@ -115,12 +115,13 @@ func (s *Store) applyWith(ctx context.Context, b *Batch, reload reloader, write 
 func (s *Store) writeBatch(ctx context.Context, b *Batch, reload reloader, write func(driver.Batch) (driver.BatchResult, error)) (_ Result, err error) {
 	s.beginSettling(b.acks)
 	defer func() { s.endSettling(b.acks, err) }()
-	batch, err := b.encode(s)
+	e := s.newEncoder()
+	batch, err := b.encode(s, e)
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return Result{}, b.failure(batch, err)
 	}
 	for {
-		if err := s.route(ctx, b, &batch, reload); err != nil {
+		if err := s.route(ctx, b, &batch, e.now, reload); err != nil {
 			return Result{}, b.failure(batch, err)
 		}
 		result, err := write(batch)

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -17,11 +18,30 @@ const subscriptionsSpan = 2 * time.Millisecond
 // a final ">" for zero or more. A queue may have many patterns, and gets a
 // message once however many match.
 func (s *Store) Subscribe(ctx context.Context, queue, pattern string) error {
-	if err := checkPattern(pattern); err != nil {
+	return s.SubscribeWhere(ctx, queue, pattern, "")
+}
+
+// SubscribeWhere is [Store.Subscribe] for only the messages of which a JMS selector, such as
+// "region = 'north' AND weight > 2.5", is true. The others are never stored for the queue. A blank
+// selector is none. A pattern has one selector, which this replaces and Subscribe removes.
+func (s *Store) SubscribeWhere(ctx context.Context, queue, pattern, selector string) error {
+	parsed, err := parseSelector(selector)
+	if err := cmp.Or(checkPattern(pattern), err); err != nil {
 		return err
 	}
+	stored, _, err := s.storedQueue(ctx, queue)
+	if err == nil && slices.Contains(stored.Patterns, pattern) && stored.Selectors[pattern] != parsed.String() {
+		err = s.supersede(ctx, queue, pattern, parsed.String())
+	}
+	if err != nil {
+		return err
+	}
+	return s.storeSubscription(ctx, queue, pattern, parsed.String())
+}
+
+func (s *Store) storeSubscription(ctx context.Context, queue, pattern, selector string) error {
 	return s.changeSubscriptions(ctx, queue, func(ctx context.Context, fence driver.Fence) error {
-		return s.driver.Subscribe(ctx, queue, pattern, fence)
+		return s.driver.Subscribe(ctx, queue, pattern, selector, fence)
 	})
 }
 

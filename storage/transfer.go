@@ -76,8 +76,8 @@ func (s *Store) Export(ctx context.Context, w io.Writer, options TransferOptions
 // in each transaction. It skips a message that is stored or remembered
 // already. It fails with [ErrConflict] if that has another destination or body, and
 // with [ErrMissingDelivery] if it is stored in only some of its queues. Where the
-// partition has a policy for a queue, or a record with the same ID, its own stays.
-// A queue is paused if either has it so.
+// partition has a policy for a queue, the same pattern, or a record with the same ID, its
+// own stays. A queue is paused if either has it so.
 //
 // A bad or truncated line is [ErrInvalid], and the error has its number. After any
 // error the chunks before it are stored, and are what the result counts. The next

@@ -93,6 +93,8 @@ func TestImportNamesABadLine(t *testing.T) {
 		{`{"queue":{"name":""}}`, "queue name is empty"},
 		{`{"queue":{"name":"q","max_attempts":-2}}`, "attempt limit"},
 		{`{"queue":{"name":"q","subscriptions":[">.a"]}}`, ">.a"},
+		{`{"queue":{"name":"q","subscriptions":["a"],"selectors":{"a":"b ="}}}`, "selector is wrong at character 4"},
+		{`{"queue":{"name":"q","subscriptions":["a"],"selectors":{"b":"c"}}}`, "not one of its patterns"},
 		{`{"message":{"body":"x"}}`, "no queue"},
 		{message(`"bdy":"x"`), `unknown field "bdy"`},
 		{message(`"Body":"x"`), `unknown field "Body"`},

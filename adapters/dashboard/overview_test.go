@@ -95,6 +95,15 @@ func TestStrandedMessagesAreAnnouncedOnEveryPage(t *testing.T) {
 	})
 }
 
+func TestASelectorIsShownAsTextBesideItsPattern(t *testing.T) {
+	simulate(t, Options{}, func(v *visit) {
+		require.NoError(v, v.store.SubscribeWhere(v.Context(), "q", "news", "a <b"))
+		for _, link := range []string{"queue?queue=q", "subscriptions", "confirm?do=delete&queue=q"} {
+			require.Contains(v, v.request(http.MethodGet, link).Body.String(), "<code>news</code> where <code>a &lt;b</code>", link)
+		}
+	})
+}
+
 func TestAPartitionWithAnIdleConsumerIsNotStranded(t *testing.T) {
 	simulate(t, Options{}, func(v *visit) {
 		other := v.open("other")

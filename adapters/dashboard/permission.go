@@ -14,7 +14,7 @@ import (
 type Permission int
 
 const (
-	// Count shows a queue's name, counts, policy and patterns.
+	// Count shows a queue's name, counts, policy and subscriptions.
 	Count Permission = iota
 	// Read also shows its messages, or for the whole store its records.
 	Read

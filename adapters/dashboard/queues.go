@@ -92,7 +92,8 @@ func statsOf(stats []storage.QueueStats, name string) storage.QueueStats {
 
 type subscriptionRow struct {
 	queueRow
-	Patterns []string
+	Patterns  []string
+	Selectors map[string]string
 }
 
 type subscriptionsView struct {
@@ -107,7 +108,7 @@ func (d *dashboard) subscriptionsPage(ctx context.Context, q query) (view, error
 	var rows []subscriptionRow
 	for _, queue := range queues {
 		if len(queue.Patterns) > 0 {
-			rows = append(rows, subscriptionRow{queueRow{QueueStats: statsOf(stats, queue.Name)}, queue.Patterns})
+			rows = append(rows, subscriptionRow{queueRow{QueueStats: statsOf(stats, queue.Name)}, queue.Patterns, queue.Selectors})
 		}
 	}
 	v.listing = list(q, rows, func(row *subscriptionRow) string { return row.Name + "\n" + strings.Join(row.Patterns, "\n") },

@@ -115,6 +115,18 @@ func TestOnePatternIsRemovedAndTheMessagesStay(t *testing.T) {
 	require.Equal(t, "before\nother\n", s.do("receive", "q"))
 }
 
+func TestASelectorIsAppliedAndShown(t *testing.T) {
+	s := newScratch(t)
+	s.do("subscribe", "q", "t", "--selector", "total > 100")
+	require.Contains(t, s.fail("subscribe", "q", "t", "--selector", "total != 1"), "character 7: write <> for !=")
+	require.Regexp(t, `subscription +t where total > 100\n`, s.do("policy", "q"))
+	s.do("publish", "t", "small", "--header", "total=99")
+	s.do("publish", "t", "large", "--header", "total=1000")
+	s.do("subscribe", "q", "t")
+	s.do("publish", "t", "any")
+	require.Equal(t, "large\nany\n", s.do("receive", "q"))
+}
+
 func TestRecordsAreCountedReadAndRemoved(t *testing.T) {
 	s := newScratch(t)
 	store := s.open("shop")

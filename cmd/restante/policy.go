@@ -110,6 +110,9 @@ func (a *app) printPolicy(queue storage.Queue) error {
 	table.Row("hold-on-dead", strconv.FormatBool(policy.HoldOnDead))
 	table.Row("paused", strconv.FormatBool(queue.Paused))
 	for _, pattern := range queue.Patterns {
+		if selector := queue.Selectors[pattern]; selector != "" {
+			pattern += " where " + selector
+		}
 		table.Row("subscription", pattern)
 	}
 	return table.Flush()

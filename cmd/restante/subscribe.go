@@ -14,20 +14,27 @@ import (
 )
 
 func (a *app) subscribeCommand() *cobra.Command {
-	return &cobra.Command{
+	var selector string
+	command := &cobra.Command{
 		Use:   "subscribe QUEUE PATTERN",
 		Short: "Make a queue keep what is published to matching topics",
 		Long: `Make a queue keep every message published from now on to a matching topic.
 
 In a pattern "." separates segments, "*" stands for one segment, and a final ">"
 for zero or more. Quote it, or the shell will act on * and >. A queue may have
-many patterns; "restante policy QUEUE" lists them.`,
+many patterns; "restante policy QUEUE" lists them.
+
+With --selector the queue keeps only the messages whose headers meet a condition,
+in the syntax of JMS. Subscribing to a pattern again replaces or removes its selector.`,
 		Example: `  restante subscribe billing 'orders.*.paid'
-  restante subscribe audit '>'`,
+  restante subscribe audit '>'
+  restante subscribe north 'orders.>' --selector "region = 'north' AND total > 100"`,
 		RunE: a.onStore(func(ctx context.Context, store *storage.Store, args []string) error {
-			return store.Subscribe(ctx, args[0], args[1])
+			return store.SubscribeWhere(ctx, args[0], args[1], selector)
 		}),
 	}
+	command.Flags().StringVar(&selector, "selector", "", "keep only the messages that meet this `condition`")
+	return command
 }
 
 func (a *app) unsubscribeCommand() *cobra.Command {

@@ -101,8 +101,8 @@ func (d hooked) UpdateQueue(ctx context.Context, queue string, update func(*driv
 	return d.hook("UpdateQueue", func() error { return d.Driver.UpdateQueue(ctx, queue, update, fence) })
 }
 
-func (d hooked) Subscribe(ctx context.Context, queue, pattern string, fence driver.Fence) error {
-	return d.hook("Subscribe", func() error { return d.Driver.Subscribe(ctx, queue, pattern, fence) })
+func (d hooked) Subscribe(ctx context.Context, queue, pattern, selector string, fence driver.Fence) error {
+	return d.hook("Subscribe", func() error { return d.Driver.Subscribe(ctx, queue, pattern, selector, fence) })
 }
 
 func (d hooked) Unsubscribe(ctx context.Context, queue, pattern string, fence driver.Fence) error {

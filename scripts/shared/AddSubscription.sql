@@ -1,1 +1,1 @@
-INSERT INTO restante_subscriptions (queue_id, pattern) VALUES (:queue, :pattern);
+INSERT INTO restante_subscriptions (queue_id, pattern, selector) VALUES (:queue, :pattern, :selector);

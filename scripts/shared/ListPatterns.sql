@@ -1,1 +1,1 @@
-SELECT queue_id, pattern FROM restante_subscriptions WHERE queue_id = :queue;
+SELECT queue_id, pattern, selector FROM restante_subscriptions WHERE queue_id = :queue;

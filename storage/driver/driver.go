@@ -66,7 +66,7 @@ type Driver interface {
 
 	// Adopt moves all that another partition holds into this one, and returns
 	// the number of messages. They keep their state and their order.
-	// Subscriptions are united, and both subscription versions change. A policy,
+	// Subscriptions are united, and both subscription versions change. A policy, a pattern's selector,
 	// a record, a remembered ID or a key's started holder of this partition wins over the
 	// other's, and a queue is paused if either was. It
 	// fails with [ErrNotFound], with [ErrInUse] if the other has a live lease or

@@ -14,11 +14,12 @@ type QueueSettings interface {
 
 	// UpdateQueue changes a queue's policy and whether it is paused, in one atomic step, and
 	// creates the queue if it is new. It calls update, perhaps more than once, with the
-	// settings as they are stored but without patterns, and stores what update leaves there.
+	// settings as they are stored but without subscriptions, and stores what update leaves there.
 	UpdateQueue(ctx context.Context, queue string, update func(*Queue), fence Fence) error
 
-	// Subscribe adds a pattern, which may be there already, and creates the queue if it is new.
-	Subscribe(ctx context.Context, queue, pattern string, fence Fence) error
+	// Subscribe adds a pattern with its selector, which may be empty, and creates the queue if it
+	// is new. If the pattern is there already, its selector is replaced. A driver never evaluates one.
+	Subscribe(ctx context.Context, queue, pattern, selector string, fence Fence) error
 
 	// Unsubscribe removes one of a queue's patterns, or all if pattern is empty.
 	Unsubscribe(ctx context.Context, queue, pattern string, fence Fence) error
@@ -90,11 +91,25 @@ type Queue struct {
 	Paused bool
 	// Patterns are its subscriptions, in byte order.
 	Patterns []string
+	// Selectors has the selector of each pattern that has one, and is nil if none does.
+	Selectors map[string]string
+}
+
+// AppendSubscription adds a pattern, with its selector unless that is empty, after those that q has.
+func AppendSubscription(q *Queue, pattern, selector string) {
+	q.Patterns = append(q.Patterns, pattern)
+	if selector == "" {
+		return
+	}
+	if q.Selectors == nil {
+		q.Selectors = map[string]string{}
+	}
+	q.Selectors[pattern] = selector
 }
 
 // Catalog is the settings of some queues, in the byte order of their names.
 type Catalog struct {
-	// Version is never zero, and becomes a [NewVersion] whenever a subscription comes or goes.
+	// Version is never zero, and becomes a [NewVersion] whenever a subscription comes, changes or goes.
 	// Queues is at least as recent.
 	Version int64
 	Queues  []Queue

@@ -43,9 +43,9 @@ func (d *journalDriver) copySettings(ctx context.Context, to driver.Queue) error
 	}, 0)
 }
 
-func (d *journalDriver) Subscribe(ctx context.Context, queue, pattern string, fence driver.Fence) error {
+func (d *journalDriver) Subscribe(ctx context.Context, queue, pattern, selector string, fence driver.Fence) error {
 	return d.changeBoth(ctx, fence, func(ctx context.Context, tier driver.Driver, fence driver.Fence) error {
-		return tier.Subscribe(ctx, queue, pattern, fence)
+		return tier.Subscribe(ctx, queue, pattern, selector, fence)
 	})
 }
 
@@ -143,8 +143,8 @@ func (d *journalDriver) copyQueue(ctx context.Context, from, to driver.Queue) (e
 		}
 	}
 	for _, pattern := range to.Patterns {
-		if err == nil && !has(from, pattern) {
-			err = d.journal.Subscribe(ctx, to.Name, pattern, 0)
+		if err == nil && (!has(from, pattern) || from.Selectors[pattern] != to.Selectors[pattern]) {
+			err = d.journal.Subscribe(ctx, to.Name, pattern, to.Selectors[pattern], 0)
 		}
 	}
 	return err

@@ -13,15 +13,19 @@ func (d *redisDriver) Catalog(ctx context.Context, queue string) (driver.Catalog
 	answer := d.run(ctx, d.scripts.catalog, 0, queue)
 	catalog := driver.Catalog{Version: answer.number()}
 	queues, subscriptions := answer.list(), answer.list()
-	patterns := map[string][]string{}
+	byQueue := map[string][]string{}
 	for subscriptions.more() {
-		name, pattern, _ := strings.Cut(subscriptions.text(), "\x00")
-		patterns[name] = append(patterns[name], pattern)
+		name, subscription, _ := strings.Cut(subscriptions.text(), "\x00")
+		byQueue[name] = append(byQueue[name], subscription)
 	}
 	for queues.more() {
 		name := queues.text()
 		settings := queues.row().queue()
-		settings.Name, settings.Patterns = name, patterns[name]
+		settings.Name = name
+		for _, subscription := range byQueue[name] {
+			pattern, selector, _ := strings.Cut(subscription, "\x00")
+			driver.AppendSubscription(&settings, pattern, selector)
+		}
 		catalog.Queues = append(catalog.Queues, settings)
 	}
 	slices.SortFunc(catalog.Queues, func(a, b driver.Queue) int { return cmp.Compare(a.Name, b.Name) })
@@ -48,12 +52,12 @@ func (d *redisDriver) UpdateQueue(ctx context.Context, queue string, update func
 	}
 }
 
-func (d *redisDriver) Subscribe(ctx context.Context, queue, pattern string, fence driver.Fence) error {
-	return d.run(ctx, d.scripts.subscribe, fence, true, queue, pattern, driver.NewVersion()).err()
+func (d *redisDriver) Subscribe(ctx context.Context, queue, pattern, selector string, fence driver.Fence) error {
+	return d.run(ctx, d.scripts.subscribe, fence, true, queue, pattern, selector, driver.NewVersion()).err()
 }
 
 func (d *redisDriver) Unsubscribe(ctx context.Context, queue, pattern string, fence driver.Fence) error {
-	return d.run(ctx, d.scripts.subscribe, fence, false, queue, pattern, driver.NewVersion()).err()
+	return d.run(ctx, d.scripts.subscribe, fence, false, queue, pattern, "", driver.NewVersion()).err()
 }
 
 func (d *redisDriver) RemoveQueues(ctx context.Context, queues []driver.Queue, fence driver.Fence) (int, error) {

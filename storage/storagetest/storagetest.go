@@ -51,6 +51,7 @@ func Run(t *testing.T, newDatabase func(t *testing.T) Database) {
 	runTopic[expiry](t, "Expiry", newDatabase)
 	runTopic[duplicates](t, "Duplicates", newDatabase)
 	runTopic[subscriptions](t, "Subscriptions", newDatabase)
+	runTopic[selectors](t, "Selectors", newDatabase)
 	runTopic[records](t, "Records", newDatabase)
 	runTopic[batches](t, "Batches", newDatabase)
 	runTopic[exactBytes](t, "ExactBytes", newDatabase)

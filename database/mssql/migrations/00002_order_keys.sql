@@ -14,6 +14,8 @@ ALTER TABLE restante_queues ADD paused smallint NOT NULL DEFAULT 0;
 ALTER TABLE restante_queues ADD removed bigint NOT NULL DEFAULT 0;
 CREATE INDEX restante_queues_removed ON restante_queues (partition_id, removed);
 
+ALTER TABLE restante_subscriptions ADD selector varbinary(4096) NOT NULL DEFAULT 0x;
+
 ALTER TABLE restante_records ADD version bigint NOT NULL DEFAULT 1;
 
 -- Lane 5 becomes the blocked lane.

@@ -14,6 +14,12 @@ PREPARE step FROM @step;
 EXECUTE step;
 
 SET @step = IF(EXISTS (SELECT 1 FROM information_schema.columns
+    WHERE table_schema = @tables_in AND table_name = 'restante_subscriptions' AND column_name = 'selector'), 'DO 0',
+  'ALTER TABLE restante_subscriptions ADD COLUMN /*M! IF NOT EXISTS */ selector VARBINARY(4096) NOT NULL DEFAULT ''''');
+PREPARE step FROM @step;
+EXECUTE step;
+
+SET @step = IF(EXISTS (SELECT 1 FROM information_schema.columns
     WHERE table_schema = @tables_in AND table_name = 'restante_records' AND column_name = 'version'), 'DO 0',
   'ALTER TABLE restante_records ADD COLUMN /*M! IF NOT EXISTS */ version BIGINT NOT NULL DEFAULT 1');
 PREPARE step FROM @step;

@@ -7,6 +7,8 @@ ALTER TABLE restante_queues ADD COLUMN hold_on_dead smallint NOT NULL DEFAULT 0,
 CREATE INDEX restante_queues_removed ON restante_queues (partition_id, removed) WHERE removed > 0;
 CREATE INDEX restante_queues_live ON restante_queues (partition_id) WHERE removed = 0;
 
+ALTER TABLE restante_subscriptions ADD COLUMN selector bytea NOT NULL DEFAULT '';
+
 ALTER TABLE restante_records ADD COLUMN version bigint NOT NULL DEFAULT 1;
 
 ALTER TABLE restante_deliveries ADD COLUMN order_key bigint NOT NULL DEFAULT 0, ADD COLUMN died bigint NOT NULL DEFAULT 0;

@@ -6,6 +6,8 @@ ALTER TABLE restante_queues ADD COLUMN paused INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE restante_queues ADD COLUMN removed INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX restante_queues_removed ON restante_queues (partition_id, removed);
 
+ALTER TABLE restante_subscriptions ADD COLUMN selector BLOB NOT NULL DEFAULT x'';
+
 ALTER TABLE restante_records ADD COLUMN version INTEGER NOT NULL DEFAULT 1;
 
 -- The table is made anew for AUTOINCREMENT. A reused key would make a new delivery pass for one that a purge has counted.

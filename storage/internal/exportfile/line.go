@@ -36,8 +36,9 @@ type Line struct {
 
 // More goes on with the list of the continued line before it.
 type More struct {
-	Deliveries    []Delivery `json:"deliveries,omitempty"`
-	Subscriptions []string   `json:"subscriptions,omitempty"`
+	Deliveries    []Delivery        `json:"deliveries,omitempty"`
+	Subscriptions []string          `json:"subscriptions,omitempty"`
+	Selectors     map[string]string `json:"selectors,omitempty"`
 }
 
 // Header is the first line.
@@ -86,6 +87,8 @@ type Queue struct {
 	HoldOnDead        bool     `json:"hold_on_dead,omitempty"`
 	Paused            bool     `json:"paused,omitempty"`
 	Subscriptions     []string `json:"subscriptions,omitempty"`
+	// Selectors is by pattern.
+	Selectors map[string]string `json:"selectors,omitempty"`
 }
 
 // Content is what messages and records share. Bytes are in one field of a pair: see [Split].

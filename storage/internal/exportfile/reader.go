@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"maps"
 	"reflect"
 	"strings"
 	"unicode/utf8"
@@ -107,13 +108,21 @@ func (r *Reader) join(line *Line) error {
 		}
 		var names []string
 		switch more := next.More; {
-		case more != nil && line.Message != nil && more.Subscriptions == nil:
+		case more != nil && line.Message != nil && more.Subscriptions == nil && more.Selectors == nil:
 			line.Message.Deliveries = append(line.Message.Deliveries, more.Deliveries...)
 			for _, delivery := range more.Deliveries {
 				names = append(names, delivery.Queue)
 			}
 		case more != nil && line.Queue != nil && more.Deliveries == nil:
 			line.Queue.Subscriptions, names = append(line.Queue.Subscriptions, more.Subscriptions...), more.Subscriptions
+			if len(selectorsOf(names, more.Selectors)) < len(more.Selectors) {
+				return r.refuse("a selector is for a pattern that is not among this line's subscriptions")
+			}
+			if line.Queue.Selectors == nil {
+				line.Queue.Selectors = more.Selectors
+			} else {
+				maps.Copy(line.Queue.Selectors, more.Selectors)
+			}
 		default:
 			return r.refuse(`the line before is continued, so this must be "more" of its deliveries or subscriptions`)
 		}

@@ -34,6 +34,7 @@ func (w *Writer) Write(line Line) error {
 	case line.Queue != nil:
 		line.Queue = new(*line.Queue)
 		line.Queue.Subscriptions, rest.Subscriptions = cutList(line.Queue.Subscriptions)
+		line.Queue.Selectors, rest.Selectors = selectorsOf(line.Queue.Subscriptions, line.Queue.Selectors), line.Queue.Selectors
 	}
 	for {
 		line.Continued = len(rest.Deliveries)+len(rest.Subscriptions) > 0
@@ -43,7 +44,18 @@ func (w *Writer) Write(line Line) error {
 		line = Line{More: &More{}}
 		line.More.Deliveries, rest.Deliveries = cutList(rest.Deliveries)
 		line.More.Subscriptions, rest.Subscriptions = cutList(rest.Subscriptions)
+		line.More.Selectors = selectorsOf(line.More.Subscriptions, rest.Selectors)
 	}
+}
+
+func selectorsOf(patterns []string, all map[string]string) map[string]string {
+	selectors := map[string]string{}
+	for _, pattern := range patterns {
+		if selector, found := all[pattern]; found {
+			selectors[pattern] = selector
+		}
+	}
+	return selectors
 }
 
 func cutList[T any](list []T) (first, rest []T) {

@@ -46,8 +46,9 @@ func (t *tx) adoptQueues(other *tx) map[int64]int64 {
 		q.expired += theirs.expired
 		q.paused = q.paused || theirs.paused
 		t.saveQueue(q)
-		for _, pattern := range other.patterns(q.name) {
-			t.subscribe(q.name, pattern)
+		settings := other.settings(theirs)
+		for _, pattern := range settings.Patterns {
+			t.subscribe(q.name, pattern, settings.Selectors[pattern], false)
 		}
 		other.removeQueue(theirs)
 		numbers[theirs.number] = q.number

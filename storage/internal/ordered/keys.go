@@ -26,7 +26,7 @@ const (
 
 	queueTable            = "q" // name → queueRow
 	queueNameTable        = "n" // queue → name
-	subscriptionTable     = "s" // queue name, pattern
+	subscriptionTable     = "s" // queue name, pattern → its selector, or nothing
 	messageTable          = "m" // ID → messageRow
 	deliveryTable         = "e" // key → deliveryRow
 	laneTable             = "l" // lane, queue, place, key

@@ -111,12 +111,35 @@ func (t *tx) patterns(queue string) []string {
 	return t.rowKeys(subscriptionTable+queue+nameEnd, math.MaxInt)
 }
 
-func (t *tx) subscribe(queue, pattern string) {
-	key := t.subscriptionPrefix(queue) + pattern
-	if _, found := t.get(key); !found {
-		t.set(key, nil)
-		t.raiseVersion()
+// settings returns a queue with its subscriptions.
+func (t *tx) settings(q queueRow) driver.Queue {
+	settings, prefix := driver.Queue{Name: q.name, Policy: q.policy, Paused: q.paused}, t.subscriptionPrefix(q.name)
+	t.scan(under(prefix), func(key string, value decoder) bool {
+		driver.AppendSubscription(&settings, key[len(prefix):], decodeSelector(value))
+		return true
+	})
+	return settings
+}
+
+func decodeSelector(d decoder) string {
+	if !d.more() {
+		return ""
 	}
+	return d.text()
+}
+
+// subscribe adds a pattern. If the queue has it already, replace says whether it gets the selector.
+func (t *tx) subscribe(queue, pattern, selector string, replace bool) {
+	key := t.subscriptionPrefix(queue) + pattern
+	if stored, found := t.get(key); found && (!replace || decodeSelector(stored) == selector) {
+		return
+	}
+	var value encoder
+	if selector != "" {
+		value = newEncoder().text(selector)
+	}
+	t.set(key, value)
+	t.raiseVersion()
 }
 
 // unsubscribe removes one pattern, or all if only is empty.
@@ -151,10 +174,10 @@ func (d *Driver) RemoveQueues(ctx context.Context, queues []driver.Queue, fence 
 	})
 }
 
-func (d *Driver) Subscribe(ctx context.Context, queue, pattern string, fence driver.Fence) error {
+func (d *Driver) Subscribe(ctx context.Context, queue, pattern, selector string, fence driver.Fence) error {
 	return d.change(ctx, fence, func(t *tx) {
 		t.ensureQueue(queue)
-		t.subscribe(queue, pattern)
+		t.subscribe(queue, pattern, selector, true)
 	})
 }
 
@@ -172,7 +195,7 @@ func (d *Driver) Catalog(ctx context.Context, queue string) (driver.Catalog, err
 		}
 		catalog := driver.Catalog{Version: t.partition.version}
 		for _, q := range queues {
-			catalog.Queues = append(catalog.Queues, driver.Queue{Name: q.name, Policy: q.policy, Paused: q.paused, Patterns: t.patterns(q.name)})
+			catalog.Queues = append(catalog.Queues, t.settings(q))
 		}
 		return catalog
 	})

@@ -15,12 +15,13 @@ func queueLine(q driver.Queue) *exportfile.Queue {
 	p := q.Policy
 	return &exportfile.Queue{
 		Name: q.Name, MaxAttempts: p.MaxAttempts, Backoff: exportfile.Duration(p.Backoff), MaxBackoff: exportfile.Duration(p.MaxBackoff),
-		DeadLetterExpired: p.DeadLetterExpired, Strict: p.Strict, HoldOnDead: p.HoldOnDead, Paused: q.Paused, Subscriptions: q.Patterns,
+		DeadLetterExpired: p.DeadLetterExpired, Strict: p.Strict, HoldOnDead: p.HoldOnDead, Paused: q.Paused,
+		Subscriptions: q.Patterns, Selectors: q.Selectors,
 	}
 }
 
 func parseQueue(line *exportfile.Queue) driver.Queue {
-	return driver.Queue{Name: line.Name, Paused: line.Paused, Patterns: line.Subscriptions, Policy: driver.Policy{
+	return driver.Queue{Name: line.Name, Paused: line.Paused, Patterns: line.Subscriptions, Selectors: line.Selectors, Policy: driver.Policy{
 		MaxAttempts: line.MaxAttempts, Backoff: time.Duration(line.Backoff), MaxBackoff: time.Duration(line.MaxBackoff),
 		DeadLetterExpired: line.DeadLetterExpired, Strict: line.Strict, HoldOnDead: line.HoldOnDead,
 	}}

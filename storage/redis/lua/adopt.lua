@@ -65,7 +65,10 @@ for _, name in ipairs(redis.call('HKEYS', other.queues)) do
   saveQueue(name, q)
   resize({ [name] = redis.call('HGET', other.sizes, name) or 0 })
 end
-redis.call('ZUNIONSTORE', p.subscriptions, 2, p.subscriptions, other.subscriptions)
+for _, member in ipairs(redis.call('ZRANGE', other.subscriptions, 0, -1)) do
+  local name = string.match(member, '^%Z*%z?%Z*') -- without its selector
+  if redis.call('ZLEXCOUNT', p.subscriptions, '[' .. name, '(' .. name .. '\1') == 0 then redis.call('ZADD', p.subscriptions, '0', member) end
+end
 
 callInParts('HSET', p.references, redis.call('HGETALL', other.references))
 

@@ -1,12 +1,16 @@
--- Adds a subscription, or removes one or all.
+-- Adds a subscription or replaces its selector, or removes one subscription or all.
 
-local subscribe, queue, pattern, nextVersion = number() == 1, text(), text(), text()
+local subscribe, queue, pattern, selector, nextVersion = number() == 1, text(), text(), text(), text()
+local name = queue .. '\0' .. pattern
 local changes
 if subscribe then
+  local member = selector == '' and name or name .. '\0' .. selector
   ensureQueue(queue)
-  changes = redis.call('ZADD', p.subscriptions, '0', queue .. '\0' .. pattern)
+  changes = redis.call('ZADD', p.subscriptions, '0', member)
+  changes = changes + redis.call('ZREMRANGEBYLEX', p.subscriptions, '[' .. name, '(' .. member)
+  changes = changes + redis.call('ZREMRANGEBYLEX', p.subscriptions, '(' .. member, '(' .. name .. '\1')
 elseif pattern ~= '' then
-  changes = redis.call('ZREM', p.subscriptions, queue .. '\0' .. pattern)
+  changes = redis.call('ZREMRANGEBYLEX', p.subscriptions, '[' .. name, '(' .. name .. '\1')
 else
   changes = redis.call('ZREMRANGEBYLEX', p.subscriptions, '(' .. queue .. '\0', '(' .. queue .. '\1')
 end

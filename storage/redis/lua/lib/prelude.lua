@@ -9,7 +9,7 @@ local function partition(at)
     broker = KEYS[at + 1],        -- hash: the counter for keys and sequences, the number of partitions, whether a replica was seen
     meta = KEYS[at + 2],          -- hash: format, version of the subscriptions, lock, and how far an upgrade or a repair has got
     firstQueues = KEYS[at + 3],   -- format 1's queues; later a set, which stops the first release
-    subscriptions = KEYS[at + 4], -- index: queue, NUL, pattern
+    subscriptions = KEYS[at + 4], -- index: queue, NUL, pattern; then NUL and its selector, if it has one
     contents = KEYS[at + 5],      -- hash: a message's ID -> digest, content; a record's sequence -> content
     references = KEYS[at + 6],    -- hash: ID -> the deliveries left, of a message that had several
     deliveries = KEYS[at + 7],    -- hash: key -> DELIVERY
