@@ -48,6 +48,11 @@ func (internalAPI) DeadLetter(ctx context.Context, s *Store, queue string, m Mes
 	return err
 }
 
+// PurgeDeadIn adds the deletion of a dead letter to a batch. If there is none, the whole batch fails with [ErrNotFound].
+func (internalAPI) PurgeDeadIn(b *Batch, queue, id string) {
+	b.changes = append(b.changes, driver.Change{Queue: queue, ID: id, Cancel: true, Dead: true})
+}
+
 // DryRun stores nothing, as though the message reached no queue. The receipt or
 // the error still says whether its ID is a duplicate or a conflict.
 func (internalAPI) DryRun() SendOption {

@@ -98,6 +98,8 @@ type Change struct {
 	Queue, ID string
 	// Cancel removes the delivery.
 	Cancel bool
+	// Dead, with Cancel, asks for a delivery of the dead lane and no other.
+	Dead bool
 	// Schedule is used otherwise. The delivery goes to [Delivery.RescheduledLane] even if it
 	// is due now, with no token, and with [Delivery.CountedAttempts] as its attempts.
 	Schedule

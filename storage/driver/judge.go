@@ -142,7 +142,9 @@ func (j *judge) find(change Change, batch *Batch, earlier []Delivery) (Delivery,
 	switch {
 	case at < 0 || d.Lane == Expired || d.Expired(j.facts.Now) || slices.Contains(j.cancelled, d.Key):
 		return d, fmt.Errorf("%s is %w", name, ErrNotFound)
-	case d.Lane == Dead:
+	case change.Dead && d.Lane != Dead:
+		return d, fmt.Errorf("%s is %w among its dead letters", name, ErrNotFound)
+	case d.Lane == Dead && !change.Dead:
 		return d, fmt.Errorf("%s is %w", name, ErrDead)
 	// A late holder that settles in this commit was still at work.
 	case d.Leased(j.facts.Now) || d.Token != 0 && (settles(batch) || slices.ContainsFunc(j.accepted, settles)):

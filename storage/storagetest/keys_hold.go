@@ -3,6 +3,7 @@ package storagetest
 import (
 	"strings"
 
+	"github.com/restante-mq/restante/internal/private"
 	"github.com/restante-mq/restante/storage"
 )
 
@@ -45,6 +46,22 @@ func (f keys) AreHeldByADeadLetterUntilItIsDeleted() {
 	f.expectNumber(1)(f.store.DeleteQueue(f.ctx, queue))
 	f.setPolicy(storage.Policy{HoldOnDead: true})
 	f.holding("a4")
+}
+
+func (f keys) GoOnWhenABatchDeletesTheirDeadHolder() {
+	f.deadHolder()
+	id := f.deadLetters(queue)[0].ID
+	var b, alive storage.Batch
+	b.Send("other", named("moved"))
+	storage.Internal(private.Key{}).PurgeDeadIn(&b, queue, id)
+	storage.Internal(private.Key{}).PurgeDeadIn(&alive, "other", "moved")
+	f.apply(&b)
+	f.must.Empty(f.deadLetters(queue))
+	f.must.ErrorIs(errorOf(f.store.Apply(f.ctx, &alive)), storage.ErrNotFound)
+	f.expectDrained("other", "moved")
+	f.must.ErrorIs(errorOf(f.store.Apply(f.ctx, &b)), storage.ErrNotFound)
+	f.expectDrained(queue, "a2", "a3")
+	f.expectVacant()
 }
 
 func (f keys) AreHeldByADeadLetterThroughAPurge() {
