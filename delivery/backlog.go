@@ -27,6 +27,10 @@ type memoryMessage struct {
 	// unspillable is set on somebody else's publish that the temporary store would refuse.
 	unspillable bool
 	size        int64
+	// sender is the ID of the session that sent it, if that is this broker's.
+	sender string
+	// death is nil unless it is the copy of a dead letter.
+	death *death
 	// deliveries counts the queues that have it in memory.
 	deliveries int
 }
@@ -95,6 +99,10 @@ func (q *queue) mayOverdrawLocked(m *memoryMessage) bool {
 
 // putLocked adds a message that has been admitted.
 func (q *queue) putLocked(m *memoryMessage) {
+	if q.skips(m) || q.broker.discardsLocked(q.name) {
+		q.removeIfUnusedLocked()
+		return
+	}
 	if q.fitsInMemoryLocked(m) || q.broker.temp == nil || m.unspillable {
 		q.keepInMemoryLocked(m)
 	} else {
@@ -102,6 +110,9 @@ func (q *queue) putLocked(m *memoryMessage) {
 	}
 	q.dispatchLocked()
 }
+
+// skips reports whether a subscriber with [ConsumerOptions.NoLocal] has sent the message itself.
+func (q *queue) skips(m *memoryMessage) bool { return q.noLocal != "" && q.noLocal == m.sender }
 
 func (q *queue) keepInMemoryLocked(m *memoryMessage) {
 	q.seq++
@@ -111,7 +122,11 @@ func (q *queue) keepInMemoryLocked(m *memoryMessage) {
 	if m.deliveries == 1 {
 		q.broker.inMemory += m.size
 	}
-	q.pushLocked(&memoryDelivery{memoryMessage: m, seq: q.seq})
+	d := &memoryDelivery{memoryMessage: m, seq: q.seq}
+	if q.dead != nil {
+		q.dead.keptLocked(d)
+	}
+	q.pushLocked(d)
 }
 
 // freeLocked undoes [queue.keepInMemoryLocked] for a delivery that has left ready.
@@ -121,6 +136,9 @@ func (q *queue) freeLocked(d *memoryDelivery) {
 	d.deliveries--
 	if d.deliveries == 0 {
 		q.broker.inMemory -= d.size
+	}
+	if q.dead != nil {
+		q.dead.freedLocked(d)
 	}
 	q.broker.roomChangedLocked()
 }
@@ -138,13 +156,18 @@ func (q *queue) popLocked() *memoryDelivery {
 	d := heap.Pop(&q.ready).(*memoryDelivery)
 	q.readyBytes -= d.footprint()
 	q.broker.roomChangedLocked()
+	if q.copier != nil {
+		q.copier.room.Send()
+	}
 	return d
 }
 
-// putBackLocked returns an in-flight delivery to its own place, unless its subscription has ended.
+// putBackLocked returns an in-flight delivery to its own place, unless its subscription or its owner has ended.
+// A listing's copy goes too: a dead letter is read again if it is still there.
 func (q *queue) putBackLocked(d *memoryDelivery) {
 	d.seen = true
-	if q.subscriber && len(q.consumers) == 0 && q.broker.routes.patterns[q.name] == nil {
+	unsubscribed := q.subscriber && len(q.consumers) == 0 && q.broker.routes.patterns[q.name] == nil
+	if unsubscribed || q.listing != nil || q.broker.discardsLocked(q.name) {
 		q.freeLocked(d)
 	} else {
 		q.pushLocked(d)

@@ -33,6 +33,8 @@ type Broker struct {
 	feed        *storage.Feed
 	// tempAccess is the semaphore that spill workers take to use the temporary store.
 	tempAccess chan struct{}
+	// listings is the semaphore for reading a page of a [listing].
+	listings async.Semaphore
 
 	// ctx ends when Close has closed the sessions.
 	ctx       context.Context
@@ -55,6 +57,12 @@ type Broker struct {
 	routes      routes
 	history     history
 	unconfirmed unconfirmedIDs
+	temporaries temporaries
+	// deadLetterConsumers is nil unless [Broker.pollDeadLetters] runs.
+	deadLetterConsumers map[*Consumer]struct{}
+	// consumersStarted numbers the consumers. assignedBytes sums their [Consumer.assignedBytes].
+	consumersStarted uint64
+	assignedBytes    int64
 
 	// readAheadBytes is the size of the large messages that queues have read ahead.
 	// The throttled queues wait for it to fall.
@@ -96,6 +104,7 @@ func Open(ctx context.Context, store *storage.Store, options Options) (*Broker, 
 		store: store, temp: options.Temp, limits: limits, lease: options.Lease, log: options.Logger,
 		budget: budget, ownsBudget: options.Budget == nil, mu: &budget.mu,
 		feed:     storage.Internal(private.Key{}).TemporaryFeed(store),
+		listings: make(async.Semaphore, listingsAtOnce), temporaries: newTemporaries(),
 		payloads: payloadFile{folder: options.TempFolder, limit: limits.Temp},
 		tempUse:  usage{limit: limits.Temp}, tempAccess: make(chan struct{}, spillsAtOnce),
 		sessions: map[*Session]struct{}{}, named: map[string]*queue{}, queues: map[*queue]struct{}{},
@@ -172,7 +181,7 @@ func (b *Broker) cleanUpLocked() {
 		if q.mayExpire {
 			q.dropReadyLocked(func(d *memoryDelivery) bool { return d.expired(now) })
 		}
-		q.wakeSpillLocked()
+		q.wakeSourcesLocked()
 		if congested && q.isLive() && !q.fitsInMemoryLocked(nil) && now.Sub(q.lastProgress) >= b.limits.Stall {
 			for c := range q.consumers {
 				b.log.Warn("dropped a stalled subscriber's backlog, which kept producers out", "topic", c.from.name)

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/restante-mq/restante/storage"
 )
 
 // Consumer reads a destination for a session. It is safe for concurrent use.
@@ -18,10 +20,19 @@ type Consumer struct {
 	filter  filter
 	// fed is true if the broker's feed counts it as a subscriber.
 	fed bool
+	// number orders the broker's consumers by age.
+	number uint64
+	// subscription, unless nil, keeps its queue subscribed to a virtual topic.
+	subscription *storage.Maintenance
 
 	queues []*queue
 	// candidates are the queues that may have a message for it. It is on the wait list of each other one.
 	candidates []*queue
+	// handsOver are the queues that it had to itself when it ended.
+	handsOver []*queue
+	// assigned are the held messages that it has got in its turns, and no receiver has had yet.
+	assigned      []*Received
+	assignedBytes int64
 	// receivers wait for a message. A closed channel means that the consumer has ended.
 	receivers []chan *Received
 	// held has each *Received that is neither settled nor in a transaction, oldest first.
@@ -39,7 +50,7 @@ type Consumer struct {
 func (s *Session) Consumer(ctx context.Context, from Destination, options ConsumerOptions) (*Consumer, error) {
 	options, err := options.resolve(from)
 	if err == nil {
-		err = s.options.User.checkReceive(from)
+		err = cmp.Or(s.checkOwnsTemporary(from), s.options.User.checkReceive(from))
 	}
 	if err != nil {
 		return nil, err
@@ -57,11 +68,23 @@ func (s *Session) uncheckedConsumer(ctx context.Context, from Destination, optio
 		return nil, err
 	}
 	c := &Consumer{session: s, broker: b, from: from, options: options, byID: map[string][]*Received{}}
-	if err = c.joinFeed(ctx); err == nil {
-		err = c.start()
+	var browser *listing
+	switch {
+	case options.Browse:
+		browser, err = c.newBrowser(ctx)
+	case from.IsTopic():
+		err = c.joinFeed(ctx)
+	default:
+		c.subscription, err = b.subscribeVirtual(ctx, from)
+	}
+	if err == nil {
+		err = c.start(browser)
+	}
+	if err == nil && !options.Browse {
+		err = c.watchDeadLetters(ctx)
 	}
 	switch {
-	case err != nil:
+	case err != nil, options.Browse:
 	case from.manyQueues():
 		err = b.readQueues(ctx)
 	case options.Durable != "":
@@ -78,15 +101,22 @@ func (s *Session) uncheckedConsumer(ctx context.Context, from Destination, optio
 	return c, nil
 }
 
-func (c *Consumer) start() error {
+func (c *Consumer) start(browser *listing) error {
 	b := c.broker
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if c.session.closed {
 		return errClosed("session")
 	}
-	c.session.consumers[c] = struct{}{}
+	b.consumersStarted++
+	c.number, c.session.consumers[c] = b.consumersStarted, struct{}{}
 	switch {
+	case browser != nil:
+		q := b.newQueueLocked("")
+		q.from, q.listing = c.from, browser
+		c.attachLocked(q)
+	case c.from.isTemporaryTopic():
+		c.subscribeTemporaryLocked()
 	case c.from.IsTopic():
 		c.subscribeLocked()
 	case c.from.manyQueues():
@@ -114,6 +144,9 @@ func (c *Consumer) subscribeLocked() {
 	}
 	c.filter.retroactive = c.options.Retroactive
 	q.filter, q.lastProgress = c.filter, time.Now()
+	if c.options.NoLocal {
+		q.noLocal = c.session.id
+	}
 	b.subscribers.Add(c.from.name, q)
 	c.attachLocked(q)
 	if c.options.Retroactive && c.err == nil {
@@ -129,6 +162,9 @@ func (c *Consumer) attachLocked(q *queue) {
 	if !c.session.forwards {
 		q.localConsumers++
 	}
+	if c.options.Exclusive && q.exclusive == nil && !q.subscriber {
+		q.exclusive = c
+	}
 	c.queues, c.candidates = append(c.queues, q), append(c.candidates, q)
 	if err := q.openReaderLocked(); err != nil {
 		c.endLocked(err)
@@ -142,6 +178,7 @@ func (c *Consumer) nextLocked(ctx context.Context) (*Received, error) {
 	if err := cmp.Or(ctx.Err(), c.err); err != nil {
 		return nil, err
 	}
+	c.joinTurnsLocked()
 	r := c.takeLocked()
 	if r != nil {
 		return r, nil
@@ -168,35 +205,63 @@ func (c *Consumer) nextLocked(ctx context.Context) (*Received, error) {
 
 // serveLocked gives messages to the waiting receivers, while there are any.
 func (c *Consumer) serveLocked() {
+	c.joinTurnsLocked()
 	for len(c.receivers) > 0 {
-		r := c.takeLocked()
-		if r == nil {
+		if !c.answerLocked(c.takeLocked()) {
 			return
 		}
-		c.receivers[0] <- r
-		c.receivers = slices.Delete(c.receivers, 0, 1)
 	}
 }
 
-// takeLocked takes a message from its queues in rotation, or returns nil.
+// answerLocked gives a message to the first receiver, and reports whether there was a message.
+func (c *Consumer) answerLocked(r *Received) bool {
+	if r != nil {
+		c.receivers[0] <- r
+		c.receivers = slices.Delete(c.receivers, 0, 1)
+	}
+	return r != nil
+}
+
+// takeLocked takes a message that it has been assigned, or one from its queues in rotation, or returns nil.
 func (c *Consumer) takeLocked() *Received {
+	if r := c.nextAssignedLocked(); r != nil {
+		return r
+	}
 	for len(c.candidates) > 0 && c.held.Len() < c.options.Prefetch && c.session.mayTakeLocked() {
 		q := c.candidates[0]
-		r := q.takeLocked()
+		if q.standsByLocked(c) {
+			c.candidates = c.candidates[1:]
+			continue
+		}
+		r := c.takeFromLocked(q)
 		if r == nil {
 			c.candidates, q.waitList = c.candidates[1:], append(q.waitList, c)
+			q.wakeListingLocked()
 			continue
 		}
 		if len(c.candidates) > 1 {
 			c.candidates = append(c.candidates[1:], q)
 		}
-		c.taken++
-		r.consumer, r.seq = c, c.taken
-		r.holdLocked()
-		c.session.tookLocked(r)
+		c.session.sendingLocked(r)
 		return r
 	}
 	return nil
+}
+
+// takeFromLocked returns a queue's next message, which the consumer then holds, or nil.
+func (c *Consumer) takeFromLocked(q *queue) *Received {
+	r := q.takeLocked()
+	if r == nil {
+		return nil
+	}
+	if q.dead != nil {
+		r.From = c.deadLetterName(q.dead.source)
+	}
+	c.taken++
+	r.consumer, r.seq = c, c.taken
+	r.holdLocked()
+	c.session.tookLocked(r)
+	return r
 }
 
 // Find returns the oldest message with that ID that the consumer has handed out
@@ -233,24 +298,49 @@ func (c *Consumer) endLocked(err error) {
 	c.err, c.receivers, c.queues, c.candidates = err, nil, nil, nil
 	delete(b.wildcards, c)
 	c.leaveFeedLocked()
+	delete(b.deadLetterConsumers, c)
+	c.dropAssignedLocked()
 	for _, q := range queues {
-		delete(q.consumers, c)
-		q.waitList = slices.DeleteFunc(q.waitList, func(other *Consumer) bool { return other == c })
-		if c.from.IsTopic() {
-			b.subscribers.Remove(c.from.name, q)
-		}
-		if q.isLive() {
-			q.dropBacklogLocked()
-		}
-		if !c.session.forwards {
-			q.localConsumers--
-		}
-		if len(q.consumers) > 0 {
-			b.warn("cannot change how a queue is read", q.openReaderLocked(), "queue", q.name)
-		}
-		q.removeIfUnusedLocked()
+		c.leaveLocked(q)
 	}
 	b.roomChangedLocked()
+}
+
+// detachLocked undoes [Consumer.attachLocked] for a consumer that goes on.
+func (c *Consumer) detachLocked(q *queue) {
+	for _, queues := range []*[]*queue{&c.queues, &c.candidates} {
+		*queues = slices.DeleteFunc(*queues, func(other *queue) bool { return other == q })
+	}
+	c.leaveLocked(q)
+	c.handOverLocked()
+}
+
+// leaveLocked has a queue forget the consumer.
+func (c *Consumer) leaveLocked(q *queue) {
+	b := c.broker
+	delete(q.consumers, c)
+	for _, waiting := range []*[]*Consumer{&q.waitList, &q.standby} {
+		*waiting = slices.DeleteFunc(*waiting, func(other *Consumer) bool { return other == c })
+	}
+	if q.exclusive == c {
+		c.handsOver = append(c.handsOver, q)
+	}
+	if c.from.IsTopic() {
+		b.subscribers.Remove(c.from.name, q)
+	}
+	if q.copier != nil {
+		q.copier.leaveLocked(q)
+	}
+	if q.isLive() || q.dead != nil && len(q.consumers) == 0 {
+		q.dropBacklogLocked()
+	}
+	if !c.session.forwards {
+		q.localConsumers--
+	}
+	if len(q.consumers) > 0 {
+		b.warn("cannot change how a queue is read", q.openReaderLocked(), "queue", q.name)
+	}
+	q.removeIfUnusedLocked()
 }
 
 // Close ends the consumer, and returns what it holds to the queues, flagged as
@@ -272,6 +362,10 @@ func (b *Broker) closeConsumersLocked(consumers []*Consumer, rq requeue, oldest 
 	b.mu.without(func() { err = rq.run(b.ctx) })
 	for _, c := range open {
 		delete(c.session.consumers, c)
+		c.handOverLocked()
+		if c.subscription != nil {
+			b.mu.without(c.subscription.Stop)
+		}
 		if c.options.Durable != "" {
 			if q := b.named[durablePrefix+c.options.Durable]; q != nil && errors.Is(c.err, ErrForbidden) {
 				q.dropBacklogLocked() // the name is another user's now, and this one has just returned what it held

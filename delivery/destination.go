@@ -38,13 +38,18 @@ func isDurable(queue string) bool { return strings.HasPrefix(queue, durablePrefi
 
 func isPrivate(queue string) bool {
 	return queue == scheduledQueue || queue == rejectedQueue || isDurable(queue) || strings.HasPrefix(queue, mqttPrefix) ||
-		storage.Internal(private.Key{}).IsFeed(queue)
+		storage.Internal(private.Key{}).IsFeed(queue) || strings.HasPrefix(queue, deadPrefix)
 }
 
 // Queue returns the store's queue of that name, whose consumers compete.
 //
 // A consumer may give a pattern, as for [Topic]. One that begins with a wildcard
 // skips the names that hold a slash, which adapters keep for themselves.
+//
+// Some names mean more to a consumer, as on ActiveMQ. Consumer.NAME.VirtualTopic.REST is
+// subscribed, for good, to the topic or pattern VirtualTopic.REST. DLQ.NAME and
+// ActiveMQ.DLQ.Queue.NAME also give the dead letters of the queue NAME, and ActiveMQ.DLQ those of
+// all queues, as far as the user may receive from those. Acknowledging a dead letter deletes it.
 func Queue(name string) Destination { return Destination{queueKind, name} }
 
 // QueuesWithPrefix stands, for a consumer, for every queue whose name begins so.
@@ -77,12 +82,15 @@ func (d Destination) String() string { return string(d.kind) + d.name }
 
 // manyQueues reports whether a consumer reads more than one queue of the store.
 func (d Destination) manyQueues() bool {
-	return d.kind == prefixKind || d.kind == queueKind && topic.HasWildcard(d.name)
+	_, virtual := d.virtualTopic()
+	return d.kind == prefixKind || d.kind == queueKind && d.isPattern() && !virtual
 }
+
+func (d Destination) isPattern() bool { return topic.HasWildcard(d.name) && !d.IsTemporary() }
 
 // covers reports whether a pattern or a prefix includes a queue.
 func (d Destination) covers(queue string) bool {
-	if isPrivate(queue) {
+	if isPrivate(queue) || Queue(queue).IsTemporary() {
 		return false
 	}
 	if d.kind == prefixKind {
@@ -95,14 +103,14 @@ func (d Destination) covers(queue string) bool {
 }
 
 func (d Destination) checkForSending() error {
-	if d.kind == prefixKind || topic.HasWildcard(d.name) {
+	if d.kind == prefixKind || d.isPattern() {
 		return invalid("%.80q stands for many destinations, so only a consumer may name it", d)
 	}
 	return d.check()
 }
 
 func (d Destination) checkForConsuming() error {
-	if err := d.check(); err != nil || d.kind == prefixKind || d.kind == queueKind && !d.manyQueues() {
+	if err := d.check(); err != nil || d.kind == prefixKind || d.kind == queueKind && !d.isPattern() {
 		return err
 	}
 	if err := topic.CheckPattern(d.name); err != nil {

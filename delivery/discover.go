@@ -100,5 +100,5 @@ func (q *queue) hasOnlyWildcardsLocked() bool {
 			return false
 		}
 	}
-	return len(q.consumers) > 0
+	return len(q.consumers) > 0 && q.dead == nil
 }

@@ -16,6 +16,8 @@ var (
 	ErrNoConsumer = errors.New("no matching consumer is online")
 	// ErrForbidden refuses what a session's [User] may not do.
 	ErrForbidden = errors.New("forbidden")
+	// ErrEndOfQueue ends a consumer with [ConsumerOptions.Browse] that has had every message.
+	ErrEndOfQueue = errors.New("the browser has reached the end of the queue")
 	// ErrStalled ends a live subscriber that has stopped receiving while its
 	// backlog keeps producers out.
 	ErrStalled = errors.New("the subscriber has stalled, and its backlog was dropped")

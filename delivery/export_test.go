@@ -13,7 +13,7 @@ func (b *Broker) Usage() Usage {
 	defer b.mu.Unlock()
 	u := Usage{
 		Memory: b.inMemory, Unwritten: b.tempUse.pending, Reserved: b.budget.storeUse.pending,
-		Incoming: b.budget.pool.used, Outgoing: b.budget.outgoing, ReadAhead: b.readAheadBytes,
+		Incoming: b.budget.pool.used, Outgoing: b.budget.outgoing + b.assignedBytes, ReadAhead: b.readAheadBytes,
 		TempQueues: b.tempQueues - len(b.freeTempQueues), Durables: len(b.durables), Blocked: len(b.blocked),
 	}
 	for q := range b.queues {

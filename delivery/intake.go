@@ -17,6 +17,9 @@ type Peer struct {
 	// Holding, unless nil, reports whether the client has messages to acknowledge. A send
 	// of such a client waits only so long, since its acknowledgements may be stuck behind that.
 	Holding func() bool
+	// Eager says that the adapter calls Receive again as soon as it has queued a message for the
+	// client. A queue's eager consumers take turns, and each may have 1 MiB set aside for it.
+	Eager bool
 }
 
 // Intake is one connection's share of the memory for messages on their way in, which is

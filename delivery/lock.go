@@ -27,10 +27,11 @@ import (
 // [policyCache.mu] and [payloadFile.mu] are never held together with it.
 //
 // These goroutines exist, and closing their owner waits for all but the last kind:
-//   - for a broker: cleanup, discovery of queues, removal of leftovers, the scheduler, the feed, and a check of the routes while one is needed;
+//   - for a broker: cleanup, discovery of queues, removal of leftovers, the scheduler, the feed and, while they are needed,
+//     a check of the routes, the poll for dead letters, the renewal of its record, and a [copier] for each temporary topic;
 //   - for a budget with a store limit, and for a broker with a temporary store: the measurement of that store;
 //   - for a session: its pipeline's worker, while there are requests;
-//   - for each of a broker's queues: at most one fetch and one spill worker, and short ones that return messages to the store;
+//   - for each of a broker's queues: at most one fetch, one spill worker and one read of a listing, and short ones that return messages to the store;
 //   - timers (back-off, acknowledgement timeout, lazy acknowledgement, isolation) and calls of [Peer.CutOff].
 type mutex struct{ sync.Mutex }
 

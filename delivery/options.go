@@ -152,6 +152,14 @@ type ConsumerOptions struct {
 	Durable string
 	// Retroactive begins a live subscription with what the recovery policies have kept.
 	Retroactive bool
+	// NoLocal keeps from a live subscriber what its own session sends.
+	NoLocal bool
+	// Exclusive has a queue give all its messages to this consumer, of this broker's. If there are
+	// several, the oldest gets them, and the next takes over once that has closed.
+	Exclusive bool
+	// Browse gives copies of one queue's messages, held ones too, and then [ErrEndOfQueue].
+	// Settling a copy changes nothing in the queue.
+	Browse bool
 	// AckTimeout, unless zero, takes back a message that has gone unacknowledged
 	// for so long. That counts as a failed attempt, with no back-off, but as
 	// the last one only if its session had no other message.
@@ -169,6 +177,10 @@ func (o ConsumerOptions) resolve(from Destination) (ConsumerOptions, error) {
 		return o, invalid("the acknowledgement timeout is negative")
 	case (o.Durable != "" || o.Retroactive) && !from.IsTopic():
 		return o, invalid("only a topic's consumer can be durable or retroactive")
+	case o.NoLocal && (o.Durable != "" || !from.IsTopic()):
+		return o, invalid("only a topic's consumer that is not durable can skip its own messages")
+	case o.Browse && (from.IsTopic() || from.isTemporaryTopic() || from.manyQueues()):
+		return o, invalid("a browser needs one queue, not a topic or a pattern")
 	case o.Durable != "" && o.Retroactive:
 		return o, invalid("a durable subscription cannot be retroactive")
 	}

@@ -18,6 +18,14 @@ type queue struct {
 	// owner, unless nil, is for the consumer of a durable subscription.
 	owner    *ownerCheck
 	policies policyCache
+	// from, unless zero, is the destination that a queue without a name stands for.
+	from Destination
+	// noLocal, unless empty, is the ID of the session whose messages it skips.
+	noLocal string
+	// listing is set for a browser and for dead letters, dead for the latter, and copier for a temporary topic's subscriber.
+	listing *listing
+	dead    *deadLetters
+	copier  *copier
 	// paused is the store's setting as it was last read. It holds back the messages in memory.
 	paused bool
 	// offered is [routes.clock] when it was last offered to the wildcard consumers.
@@ -28,6 +36,9 @@ type queue struct {
 	localConsumers int
 	// waitList has the consumers that last found it empty. The others have it among their [Consumer.candidates].
 	waitList []*Consumer
+	// exclusive, unless nil, is the only consumer that gets its messages. Those that have asked meanwhile are in standby.
+	exclusive *Consumer
+	standby   []*Consumer
 	// inFlight counts the messages that consumers have taken, until they are settled or returned.
 	inFlight int
 	// reader is nil unless the store's queue is being consumed.
@@ -83,6 +94,17 @@ func (b *Broker) newQueueLocked(name string) *queue {
 // isLive reports whether it is a live subscriber's, which has nothing in the store.
 func (q *queue) isLive() bool { return q.name == "" }
 
+func (q *queue) hasLocked(c *Consumer) bool {
+	_, has := q.consumers[c]
+	return has
+}
+
+// wakeSourcesLocked has the spill or the listing do any work that it has.
+func (q *queue) wakeSourcesLocked() {
+	q.wakeSpillLocked()
+	q.wakeListingLocked()
+}
+
 // peekLocked returns the next message of each source that has one without waiting.
 func (q *queue) peekLocked() (stored *storage.Delivery, inMemory *memoryDelivery) {
 	for len(q.ready) > 0 && q.mayExpire && q.ready[0].expired(time.Now()) {
@@ -123,7 +145,8 @@ func precedes(a, b *storage.Message) bool {
 	return a.Timestamp.Before(b.Timestamp)
 }
 
-// dispatchLocked offers messages to the wait list, in order. A consumer that is not in a receive will look when it is.
+// dispatchLocked offers messages to the wait list, in order. Unless it takes
+// turns, a consumer that is not in a receive will look when it is.
 func (q *queue) dispatchLocked() {
 	for len(q.waitList) > 0 {
 		if stored, inMemory := q.peekLocked(); stored == nil && inMemory == nil {
@@ -132,10 +155,17 @@ func (q *queue) dispatchLocked() {
 		}
 		c := q.waitList[0]
 		q.waitList[0], q.waitList = nil, q.waitList[1:]
-		c.candidates = append(c.candidates, q)
-		c.serveLocked()
+		switch {
+		case q.standsByLocked(c):
+		case c.takesTurnsLocked(q):
+			q.waitList = append(q.waitList, c)
+			c.assignLocked(q)
+		default:
+			c.candidates = append(c.candidates, q)
+			c.serveLocked()
+		}
 	}
-	q.wakeSpillLocked()
+	q.wakeSourcesLocked()
 }
 
 // settledLocked counts off messages that are no longer in flight, wherever they have gone.

@@ -46,7 +46,7 @@ func (q *queue) forwardsLocked() bool { return q.localConsumers == 0 }
 // openReaderLocked gives the queue a reader of the kind that its consumers need. A change of kind takes a rewind.
 func (q *queue) openReaderLocked() error {
 	r, forwards := q.reader, q.forwardsLocked()
-	if q.isLive() || r != nil && r.forwards == forwards {
+	if q.isLive() || q.listing != nil || r != nil && r.forwards == forwards {
 		return nil
 	}
 	if r == nil || r.other == nil {

@@ -16,6 +16,10 @@ type Received struct {
 	Message
 	// From is the one queue or topic that it came from.
 	From Destination
+	// Origin is where a dead letter failed, or the topic through which a queue got the message. Otherwise it is zero.
+	Origin Destination
+	// Cause says why a dead letter died.
+	Cause string
 	// Attempt counts from 1, and leaves out those that were refunded.
 	Attempt int
 	// Redelivered says that a consumer may have had it before.
@@ -46,11 +50,19 @@ type Received struct {
 
 func (q *queue) newReceived(m *storage.Message) *Received {
 	r := &Received{Message: messageOf(m), From: Queue(q.name), queue: q, id: m.ID, size: sizeOf(m)}
-	if q.subscriber {
+	switch {
+	case q.from != Destination{}:
+		r.From = q.from
+	case q.subscriber:
 		r.From = Topic(m.Topic)
+	}
+	if m.Topic != "" && !r.From.IsTopic() {
+		r.Origin = Topic(m.Topic)
 	}
 	return r
 }
+
+func (r *Received) footprint() int64 { return r.size + messageOverhead }
 
 func (q *queue) receivedFromStore(d *storage.Delivery) *Received {
 	r := q.newReceived(&d.Message)
@@ -65,6 +77,9 @@ func (q *queue) receivedFromMemoryLocked(d *memoryDelivery) *Received {
 	d.attempts++
 	r.inMemory, r.Attempt, r.Expires = d, d.attempts, d.expires
 	r.Redelivered, r.isolate, r.NonPersistent = d.seen, d.isolate, !d.persistent
+	if d.death != nil {
+		r.Origin, r.Cause = d.death.origin(&d.Message), d.death.reason
+	}
 	return r
 }
 
@@ -145,7 +160,8 @@ func (r *Received) Nack(ctx context.Context, reason string) error {
 }
 
 // Reject makes the message a dead letter, for which one that is not persistent is
-// stored. A live subscriber's goes to the queue "delivery/rejected".
+// stored. A live subscriber's goes to the queue "delivery/rejected". One that is dead
+// already stays so, and comes again after a back-off.
 func (r *Received) Reject(ctx context.Context, reason string) error {
 	if err := r.beginSettling(ctx); err != nil {
 		return err

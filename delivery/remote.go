@@ -56,25 +56,34 @@ func (s *Session) unacknowledgedLocked() int {
 
 // mayTakeLocked reports whether its consumers may take a message. If not, [Session.resumeLocked] serves them later.
 func (s *Session) mayTakeLocked() bool {
-	may := s.isolated == nil && s.unsent < maxUnsent
-	s.paused = s.paused || !may
-	return may
+	s.paused = s.paused || s.isolated != nil
+	return s.isolated == nil && s.maySendLocked()
+}
+
+// maySendLocked is [Session.mayTakeLocked] for a message that has been assigned already.
+func (s *Session) maySendLocked() bool {
+	s.paused = s.paused || s.unsent >= maxUnsent
+	return s.unsent < maxUnsent
+}
+
+// sendingLocked counts a message that a receiver is about to get, until [Received.Sent].
+func (s *Session) sendingLocked(r *Received) {
+	if s.options.Peer != nil {
+		r.unsent = r.footprint()
+		s.unsent += r.unsent
+	}
 }
 
 func (s *Session) tookLocked(r *Received) {
 	s.taken++
 	r.sessionSeq = s.taken
-	if s.options.Peer != nil {
-		r.unsent = r.size + messageOverhead
-		s.unsent += r.unsent
-	}
 	if r.isolate {
 		s.isolateLocked(r)
 	}
 }
 
 func (s *Session) resumeLocked() {
-	if !s.paused || s.closed || !s.mayTakeLocked() {
+	if !s.paused || s.closed || !s.maySendLocked() {
 		return
 	}
 	s.paused = false

@@ -16,7 +16,7 @@ const (
 	endingRecords = "delivery/endings"
 	// removalInterval is the time between looks for what deleted subscriptions have left.
 	removalInterval = time.Minute
-	cannotRemove    = "cannot remove what a deleted durable subscription has left; will try again"
+	cannotRemove    = "cannot remove what a deleted durable subscription or a temporary queue has left; will try again"
 )
 
 // removeDurable deletes a reserved subscription with its messages, its queue and its owner.
@@ -49,15 +49,18 @@ func (b *Broker) removeDurable(ctx context.Context, d durable) error {
 func hasOwnPolicy(queue storage.Queue) bool { return queue.Policy != storage.Policy{}.WithDefaults() }
 
 // removeLeftoversRegularly removes what is left of the subscriptions that another
-// program has deleted, or whose deletion has been cut short.
+// program has deleted, or whose deletion has been cut short, and of temporary destinations.
 func (b *Broker) removeLeftoversRegularly() {
-	for pause := time.Duration(0); async.Sleep(b.ctx, pause); {
+	for b.ctx.Err() == nil {
 		started := time.Now()
 		err := b.removeLeftovers(b.ctx)
 		if !storage.IsTransient(err) {
 			b.warn(cannotRemove, err)
 		}
-		pause = max(removalInterval, pauseAfterPoll(started, err))
+		pause := pauseAfterPoll(started, err)
+		if async.Sleep(b.ctx, pause) {
+			await(b.ctx, b.temporaries.ended, time.After(max(removalInterval-pause, time.Millisecond)))
+		}
 	}
 }
 
@@ -71,6 +74,9 @@ func (b *Broker) removeLeftovers(ctx context.Context) error {
 	started := time.Now()
 	queues, err := b.store.Queues(ctx)
 	if err != nil {
+		return err
+	}
+	if err := b.removeTemporaries(ctx, queues); err != nil {
 		return err
 	}
 	exists := make(map[string]bool, len(queues))

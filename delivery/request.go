@@ -57,7 +57,7 @@ func (s *Session) newSend(to Destination, message *Message, needsID bool) (*send
 	}
 	m := &send{to: to, hasOwnID: message.ID != ""}
 	m.Message = message.stored()
-	m.persistent = !message.NonPersistent || m.Key != "" || m.scheduled()
+	m.persistent, m.sender = b.mustStore(to, !message.NonPersistent || m.Key != "" || m.scheduled()), s.id
 	if to.IsTopic() {
 		m.Topic = to.name
 	}
@@ -95,7 +95,7 @@ func (m *send) needsStore() bool { return m.persistent && m.fed == nil || len(m.
 
 func (req *request) needsStore() bool {
 	return slices.ContainsFunc(req.sends, (*send).needsStore) ||
-		slices.ContainsFunc(req.acks, func(r *Received) bool { return r.stored != nil })
+		slices.ContainsFunc(req.acks, func(r *Received) bool { return r.stored != nil || r.isDeadLetter() })
 }
 
 // onlyAcks reports whether its acknowledgements may succeed or fail each by itself.

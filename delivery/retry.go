@@ -28,6 +28,9 @@ type policyCache struct {
 
 // policy may read the store. While that fails, known is false and the attempts have no limit.
 func (q *queue) policy(ctx context.Context) (policy storage.Policy, known bool) {
+	if q.listing != nil {
+		return storage.Policy{MaxAttempts: storage.Unlimited}, true
+	}
 	if q.isLive() {
 		return storage.Policy{}, true
 	}
@@ -73,7 +76,10 @@ func (r *Received) putBackAfter(delay time.Duration) {
 // deadLetter stores a message from memory as a dead letter. Failing that, it is delivered again.
 func (r *Received) deadLetter(ctx context.Context, reason string) error {
 	q, b, m := r.queue, r.queue.broker, r.inMemory.Message
-	queue := cmp.Or(q.name, rejectedQueue)
+	if q.listing != nil { // the copy of a message that is dead already, or that a browser may not change
+		return r.retry(ctx, reason)
+	}
+	queue := cmp.Or(q.name, q.from.name, rejectedQueue)
 	if q.subscriber {
 		m.ID = "" // other subscribers' copies have it too
 	}

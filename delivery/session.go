@@ -12,7 +12,9 @@ import (
 // Session is one client's sends and acknowledgements, which take effect in the
 // order of the calls. It is safe for concurrent use.
 type Session struct {
-	broker   *Broker
+	broker *Broker
+	// id is random.
+	id       string
 	options  SessionOptions
 	pipeline pipeline
 	intake   *Intake
@@ -48,7 +50,7 @@ func (b *Broker) Session(options SessionOptions) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{broker: b, options: options, consumers: map[*Consumer]struct{}{}, txs: map[*Tx]struct{}{}}
+	s := &Session{broker: b, id: newID(), options: options, consumers: map[*Consumer]struct{}{}, txs: map[*Tx]struct{}{}}
 	s.intake, s.forwards = &Intake{budget: b.budget, peer: s.peer()}, options.Peer != nil
 	s.pipeline = pipeline{broker: b, session: s}
 	b.mu.Lock()
@@ -203,6 +205,7 @@ func (s *Session) close(vanished bool) (err error) {
 			p.awaitProgressLocked(context.Background())
 		}
 		err, p.unreported = errors.Join(p.unreported, err), nil
+		s.endTemporariesLocked()
 		delete(b.blocked, p)
 		delete(b.sessions, s)
 		s.intake.closeLocked()

@@ -34,6 +34,8 @@ const (
 type spill struct {
 	// tempQueue is its queue in the temporary store, and empty while it needs none.
 	tempQueue string
+	// since is the number of its first message there, and writing that of the first in a page being written, or zero.
+	since, writing uint64
 	// written is true if that may have messages, which precede the unwritten.
 	written   bool
 	unwritten []memoryDelivery
@@ -44,6 +46,11 @@ type spill struct {
 }
 
 func (s *spill) active() bool { return s.written || len(s.unwritten) > 0 }
+
+// hasUnwritten reports whether a message up to that number has yet to reach the temporary store.
+func (s *spill) hasUnwritten(end uint64) bool {
+	return s.writing != 0 && s.writing <= end || len(s.unwritten) > 0 && s.unwritten[0].seq <= end
+}
 
 // emptyTemp removes what an earlier run left. It does not wrap a failure, which
 // would pass for an outage of the main store and be waited out under the broker lock.
@@ -61,6 +68,7 @@ func emptyTemp(ctx context.Context, temp *storage.Store) error {
 func (q *queue) spillLocked(m *memoryMessage) {
 	b, s := q.broker, &q.spill
 	if s.tempQueue == "" {
+		s.since = b.spillSeq + 1
 		// A store keeps a row for each name until that is deleted, so names are used again.
 		if n := len(b.freeTempQueues); n > 0 {
 			s.tempQueue, b.freeTempQueues = b.freeTempQueues[n-1], b.freeTempQueues[:n-1]
@@ -164,11 +172,12 @@ func (b *Broker) useTempLocked(call func() error) bool {
 func (q *queue) writePageLocked() {
 	s, b := &q.spill, q.broker
 	page, bytes := s.takePage()
-	s.written = true
+	s.written, s.writing = true, page[0].seq
 	succeeded := b.useTempLocked(func() error {
 		_, err := b.temp.SendMany(b.ctx, s.tempQueue, encodePage(page), storage.Internal(private.Key{}).Untraced())
 		return err
 	})
+	s.writing = 0
 	if !succeeded && !s.dropped {
 		s.unwritten = append(page, s.unwritten...)
 		return
@@ -197,7 +206,7 @@ func (q *queue) readPageLocked() {
 		s.written = len(page) > 0
 	}
 	for _, stored := range page {
-		d := decodeSpilled(stored)
+		d := decodeSpilled(stored.Message, expiryOnThisClock(stored))
 		b.tempUse.stored -= d.size
 		q.unspillLocked(d)
 	}
@@ -252,12 +261,9 @@ func (m *memoryMessage) forSpill() storage.Message {
 	return spilled
 }
 
-func decodeSpilled(d *storage.Delivery) memoryDelivery {
+func decodeSpilled(d storage.Message, expires time.Time) memoryDelivery {
 	seq, _ := strconv.ParseUint(d.ID, 10, 64) // zero for what the broker did not write, which is then skipped
-	m := &memoryMessage{Message: d.Message}
-	if ttl := storage.Internal(private.Key{}).RemainingTTL(d); ttl > 0 {
-		m.expires = time.Now().Add(ttl)
-	}
+	m := &memoryMessage{Message: d, expires: expires}
 	if own := len(d.Tags) - 2; own >= 0 {
 		m.ID, m.persistent = d.Tags[own], d.Tags[own+1] == "true"
 		if d.Tags[own+1] == keyedMark && own > 0 {

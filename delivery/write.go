@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -40,7 +41,8 @@ func (p *pipeline) write(batch []*request) {
 // apply makes the store's call for the requests, and gives each send its ID and receipt.
 func (b *Broker) apply(requests []*request) error {
 	if req := requests[0]; len(requests) == 1 && req.onlyAcks() {
-		return b.store.Ack(b.ctx, req.storedAcks()...) // unlike in a batch, one lost lease fails no other
+		// Unlike in a batch, one lost lease fails no other.
+		return cmp.Or(b.deleteDeadLetters(req.acks), b.store.Ack(b.ctx, req.storedAcks()...))
 	}
 	var batch storage.Batch
 	var stored []*send
@@ -52,6 +54,7 @@ func (b *Broker) apply(requests []*request) error {
 			}
 		}
 		batch.Ack(req.storedAcks()...)
+		addDeadLetters(&batch, req.acks)
 	}
 	if batch.Len() == 0 {
 		return nil

@@ -66,7 +66,7 @@ func (c *connection) openSession(user delivery.User, clientID string) (err error
 	}
 	c.clientKey = key
 	c.session, err = c.broker.Session(delivery.SessionOptions{
-		Mode: delivery.Client, Admission: c.options.Admission, HaltOnFailure: true, Peer: &delivery.Peer{CutOff: c.end},
+		Mode: delivery.Client, Admission: c.options.Admission, HaltOnFailure: true, Peer: &delivery.Peer{CutOff: c.end, Eager: true},
 		User: user,
 	})
 	if err != nil {
