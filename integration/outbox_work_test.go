@@ -53,14 +53,14 @@ func ackIn(ctx context.Context, tx transaction, d *storage.Delivery) error {
 	return tx.exec(fmt.Sprintf("INSERT INTO orders VALUES (%s)", d.Body))
 }
 
-// awaitNack returns the queue's first message, once it has a reason.
+// awaitNack returns the queue's first message, once it is in its back-off.
 func (s *site) awaitNack(store *storage.Store) (entry storage.Entry) {
 	s.Helper()
 	s.await("the message is nacked", func() bool {
 		entries := s.peek(store, queue)
 		s.must.NotEmpty(entries)
 		entry = entries[0]
-		return entry.Reason != ""
+		return entry.State == storage.Delayed
 	})
 	return entry
 }

@@ -57,6 +57,7 @@ func TestWorkKeepsEachKeysOrderThroughEveryOutcome(t *testing.T) {
 			"a": {"a1.1", "a1.2", "a2.1", "a2.2"}, "b": {"b1.1", "b1.1", "b2.1", "b2.1"},
 			"c": {"c1.1", "c1.1", "c2.1", "c2.1"}, "d": {"d1.1", "d1.2", "d2.1", "d2.2"},
 		}, seen)
-		c.requireNothingStored()
+		c.must.Empty(c.peek(c.store, queue))
+		c.requireNoKeyHeld()
 	})
 }
