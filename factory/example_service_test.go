@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/restante-mq/restante/database"
 	"github.com/restante-mq/restante/database/sqlite"
 	"github.com/restante-mq/restante/factory"
@@ -65,8 +67,8 @@ func (s shop) ship(ctx context.Context, d *storage.Delivery, o order) error {
 	return tx.Commit()
 }
 
-// runShop ships orders until ctx ends. Serve stands for the rest of the service, such as an HTTP server.
-func runShop(ctx context.Context, settingsFile string, serve func(shop)) error {
+// runShop ships orders until ctx ends. serve stands for the rest of the service, such as an HTTP server.
+func runShop(ctx context.Context, settingsFile string, serve func(context.Context, shop) error) error {
 	settings, err := factory.LoadSettings(settingsFile)
 	if err != nil {
 		return err
@@ -97,9 +99,13 @@ func runShop(ctx context.Context, settingsFile string, serve func(shop)) error {
 	}
 
 	s := shop{db, store}
-	go serve(s)
-	// When ctx ends, Work lets the running handlers finish. Only then do the pool and the store close.
-	return store.Work(ctx, "shipping", storage.JSON(s.ship), storage.WorkOptions{Concurrency: 4})
+	// If either part fails, the other stops. The pool and the store close only when both have finished.
+	parts, ctx := errgroup.WithContext(ctx)
+	parts.Go(func() error { return serve(ctx, s) })
+	parts.Go(func() error {
+		return store.Work(ctx, "shipping", storage.JSON(s.ship), storage.WorkOptions{Concurrency: 4})
+	})
+	return parts.Wait()
 }
 
 const shopSettings = `
@@ -124,7 +130,7 @@ func Example_service() {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	check(runShop(ctx, settingsFile, func(s shop) {
+	check(runShop(ctx, settingsFile, func(ctx context.Context, s shop) error {
 		defer stop() // as Ctrl-C would
 		orders := []order{{"Ada", "teapot"}, {"Bob", "grinder"}, {"Ada", "tea"}, {"Bob", "coffee"}, {"Ada", "cups"}}
 		for _, o := range orders {
@@ -138,6 +144,7 @@ func Example_service() {
 			check(s.db.QueryRowContext(ctx, "SELECT group_concat(item, ', ' ORDER BY rowid) FROM parcels WHERE customer = ?", customer).Scan(&items))
 			fmt.Println(customer, "got", items)
 		}
+		return nil
 	}))
 	// Output:
 	// Ada got teapot, tea, cups
