@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"runtime/debug"
 )
 
@@ -14,7 +15,8 @@ import (
 //
 // A handler may instead settle the message itself: with [Delivery.Reject], [Delivery.Snooze], a [Batch]
 // or an [Outbox], for instance. Once it has tried to, nil acknowledges nothing. An error is still
-// a failed attempt if the message has stayed, as it does after a rollback.
+// a failed attempt if the message has stayed, as it does after a rollback. A nack, snooze,
+// release or rejection that meets an outage is tried again, for up to one lease.
 type Handler = func(context.Context, *Delivery) error
 
 // Middleware wraps a handler, for [WorkOptions].
@@ -26,8 +28,9 @@ func JSON[T any](handle func(context.Context, *Delivery, T) error) Handler {
 	return func(ctx context.Context, d *Delivery) error {
 		var value T
 		if err := json.Unmarshal(bytes.TrimPrefix(d.Body, []byte("\uFEFF")), &value); err != nil {
-			err = fmt.Errorf("the body is not JSON for a %T: %w", value, err)
-			return errors.Join(err, d.Reject(ctx, err.Error()))
+			// The decoder's error may quote the body, so it stays with the message, and out of logs and spans.
+			summary := fmt.Sprintf("the body is not JSON for the type %v", reflect.TypeFor[T]())
+			return errors.Join(&attemptError{"rejected", summary}, d.Reject(ctx, fmt.Sprintf("%s: %v", summary, err)))
 		}
 		return handle(ctx, d, value)
 	}

@@ -29,8 +29,8 @@ type leaseWatch struct {
 	tried, lost bool
 	listeners   []func()
 	closed      chan struct{}
-	// failure is the holder's nack or rejection, if the store has a [Tracer].
-	failure atomic.Pointer[attemptError]
+	// verdict is nil until the holder has tried to nack, snooze, release or reject.
+	verdict atomic.Pointer[verdict]
 }
 
 // onLoss has listener called once, at once if the lease is lost already. It must not use the watch.

@@ -80,6 +80,12 @@ func (d *Delivery) refuse(err error) error {
 	return d.failure(err)
 }
 
+// verdict is a delivery's latest settlement other than an acknowledgement, and what came of it.
+type verdict struct {
+	how driver.Settlement
+	err error
+}
+
 // settle writes one delivery's settlement.
 func (d *Delivery) settle(ctx context.Context, how driver.Settlement) error {
 	if err := d.store.checkOwn(d); err != nil {
@@ -89,7 +95,6 @@ func (d *Delivery) settle(ctx context.Context, how driver.Settlement) error {
 		return d.failure(d.store.settle(ctx, []*Delivery{d}, how)[0])
 	}
 	d.lease.beginSettling()
-	d.traceSettlement(how)
 	w := settlementWrite([]*Delivery{d}, how)
 	w.Grace = settleGrace
 	results, err := d.store.committer.Write(ctx, w)
@@ -97,6 +102,9 @@ func (d *Delivery) settle(ctx context.Context, how driver.Settlement) error {
 		d.letLapse()
 	} else {
 		err = results[0].Err
+	}
+	if how.Action != driver.Ack {
+		d.lease.verdict.Store(&verdict{how, err})
 	}
 	d.endSettling(err)
 	return d.failure(err)

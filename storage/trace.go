@@ -37,8 +37,8 @@ func (d *Delivery) Trace(ctx context.Context) (_ context.Context, end func(error
 	}
 	ctx, endSpan := d.store.options.Tracer.StartHandling(ctx, d)
 	return ctx, func(err error) {
-		if failure := d.lease.failure.Load(); err == nil && failure != nil {
-			err = failure
+		if v := d.lease.verdict.Load(); err == nil && v != nil {
+			err = v.failure()
 		}
 		endSpan(err)
 	}
@@ -65,14 +65,15 @@ func (e *attemptError) Error() string { return cmp.Or(e.reason, e.kind) }
 // ErrorType is what OpenTelemetry asks an error for.
 func (e *attemptError) ErrorType() string { return e.kind }
 
-// traceSettlement keeps a nack or a rejection for the end of the span.
-func (d *Delivery) traceSettlement(how driver.Settlement) {
-	switch {
-	case d.store.options.Tracer == nil:
-	case how.Action == driver.Retry:
-		d.lease.failure.Store(&attemptError{"nacked", how.Reason})
-	case how.Action == driver.DeadLetter:
-		d.lease.failure.Store(&attemptError{"rejected", how.Reason})
+// failure is nil unless the verdict is a nack or a rejection.
+func (v *verdict) failure() error {
+	switch v.how.Action {
+	case driver.Retry:
+		return &attemptError{"nacked", v.how.Reason}
+	case driver.DeadLetter:
+		return &attemptError{"rejected", v.how.Reason}
+	default:
+		return nil
 	}
 }
 

@@ -27,8 +27,8 @@ type WorkOptions struct {
 	Middleware []Middleware
 	// Limiter, unless nil, is waited for before each handler starts. The wait is no part of the Timeout.
 	Limiter Limiter
-	// Receive is as for [Store.Consumer]. With a [Wait] or a [Limit], the work ends once there is nothing
-	// to take and no handler is running. If the Wait passes in an outage, it ends with that error.
+	// Receive is as for [Store.Consumer]. With a [Limit], the work ends after that many attempts. With a [Wait], it ends
+	// once no handler is running and the Wait has then passed: with an error, if that is in an outage.
 	Receive []ReceiveOption
 }
 
@@ -63,8 +63,8 @@ func (o WorkOptions) resolve() (WorkOptions, error) {
 // A handler that ignores that keeps its place among the Concurrency, but not its message.
 //
 // When ctx ends, Work takes no more, releases what it has prefetched, and returns nil once the handlers have
-// finished and their messages are settled. It returns an error if that takes 5 seconds
-// longer than the Grace, or if it cannot receive for a reason that will not pass, such as [ErrClosed].
+// finished and their messages are settled. It returns an error if they are not, by 5 seconds after the Grace.
+// It also stops with an error if it cannot receive or settle for a reason that will not pass, such as [ErrClosed].
 func (s *Store) Work(ctx context.Context, queue string, handler Handler, options WorkOptions) error {
 	options, err := options.resolve()
 	if err != nil {
@@ -108,8 +108,7 @@ type pool struct {
 	// taking ends when the workers are to take no more, and handling a Grace later.
 	taking, handling context.Context
 	stopTaking       context.CancelFunc
-	// failure is why they stopped, unless they were asked to or ran out of messages.
-	failure atomic.Pointer[error]
+	failure          atomic.Pointer[error]
 	// turn lets one worker take at a time, where there is a Limiter or busy.
 	turn async.Semaphore
 	// busy is nil unless the work may run out of messages.
@@ -136,7 +135,9 @@ func (p *pool) run(ctx context.Context) error {
 	select {
 	case <-p.taking.Done():
 	case <-p.consumer.open.Done():
-		p.fail(errConsumerClosed)
+		if p.taking.Err() == nil {
+			p.fail(errConsumerClosed)
+		}
 	}
 	graceOver := fmt.Errorf("the work is %w, and its grace of %v has passed", ErrClosed, p.Grace)
 	defer time.AfterFunc(p.Grace, func() { stopHandling(graceOver) }).Stop()
@@ -146,22 +147,21 @@ func (p *pool) run(ctx context.Context) error {
 	defer stopReleasing()
 	p.consumer.warnUnreleased(unlessLeaseLost(p.consumer.releasePrefetched(releasing)))
 
-	var errs []error
-	if failure := p.failure.Load(); failure != nil {
-		errs = append(errs, *failure)
-	}
+	var unfinished error
 	if !async.IsClosed(finished) && !async.Wait(patience, finished) {
-		errs = append(errs, fmt.Errorf("handlers of queue %q had not finished after the grace of %v; their messages will be delivered again", p.consumer.settings.queue, p.Grace))
+		unfinished = fmt.Errorf("the work on queue %q had not finished after the grace of %v, since a handler or the database hangs; "+
+			"its messages may be handled again", p.consumer.settings.queue, p.Grace)
 	}
-	return errors.Join(errs...)
+	if failure := p.failure.Load(); failure != nil {
+		return errors.Join(*failure, unfinished)
+	}
+	return unfinished
 }
 
-// fail stops the work, unless it is stopping already, as it is after [ErrEmpty].
+// fail stops the work, which returns the first such error.
 func (p *pool) fail(err error) {
-	if p.taking.Err() == nil {
-		p.failure.CompareAndSwap(nil, &err)
-		p.stopTaking()
-	}
+	p.failure.CompareAndSwap(nil, &err)
+	p.stopTaking()
 }
 
 func (p *pool) work() {
@@ -169,7 +169,7 @@ func (p *pool) work() {
 		switch d, err := p.take(); {
 		case d != nil:
 			p.attempt(d)
-		case err != nil:
+		case err != nil && p.taking.Err() == nil: // which has ended after ErrEmpty too
 			p.fail(err)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -61,27 +62,34 @@ func (p *pool) attempt(d *Delivery) {
 // conclude settles a message by what its handler returned. interruption is why the handler's context had ended, or nil.
 func (p *pool) conclude(d *Delivery, failure, interruption error) {
 	untouched := d.lease.beginSettling()
-	if failure == nil && !untouched {
-		d.untrack()
-		return
-	}
-	settle := d.Ack
-	switch {
-	case failure == nil:
-	case errors.Is(interruption, ErrClosed):
-		if p.consumer.open.Err() != nil { // which has put the message back
-			return
-		}
-		settle = d.Release
-	default:
-		if interruption != nil && !errors.Is(failure, p.timedOut) && !errors.Is(failure, ErrLeaseLost) {
+	stopped := errors.Is(interruption, ErrClosed)
+	var reason string
+	if failure != nil {
+		reason = fmt.Sprint(failure) // which bears a nil pointer, as errors.Is does not
+		if interruption != nil && !strings.Contains(reason, interruption.Error()) {
 			failure = fmt.Errorf("%w: %w", interruption, failure)
+			reason = failure.Error()
 		}
-		reason := fmt.Sprint(failure) // which bears an Error method that panics, as on a nil pointer
 		p.warn(d, "a handler failed", failure)
-		settle = func(ctx context.Context) error { return d.Nack(ctx, reason) }
 	}
+	switch own := d.lease.verdict.Load(); {
+	case own != nil && unlessLeaseLost(own.err) == nil: // nothing is left to settle
+	case stopped && failure != nil && p.consumer.open.Err() != nil: // closing puts the message back
+	case own != nil:
+		p.settle(d, false, func(ctx context.Context) error { return d.settle(ctx, own.how) })
+	case stopped && failure != nil:
+		p.settle(d, untouched, d.Release)
+	case failure != nil:
+		p.settle(d, untouched, func(ctx context.Context) error { return d.Nack(ctx, reason) })
+	case untouched:
+		p.settle(d, true, d.Ack)
+	default: // an ack that failed is not repeated, since the handler may have left its work undone for that
+		d.untrack()
+	}
+}
 
+// settle repeats a settlement through an outage. untouched says that the handler has tried none itself.
+func (p *pool) settle(d *Delivery, untouched bool, try func(context.Context) error) {
 	ctx := p.handling
 	if !untouched {
 		// The handler may have left a transaction open on the message, which must not keep the worker for ever.
@@ -89,16 +97,22 @@ func (p *pool) conclude(d *Delivery, failure, interruption error) {
 		ctx, cancel = context.WithTimeout(ctx, p.consumer.settings.lease)
 		defer cancel()
 	}
-	err := settle(ctx)
+	err := try(ctx)
 	if IsTransient(err) && ctx.Err() == nil {
 		p.warn(d, "cannot settle a message; will keep trying", err)
 	}
 	// After another try at settling, a lost lease most likely means that the try succeeded.
 	for delay := (backoff{}); IsTransient(err) && p.store.sleep(ctx, delay.next()) == nil; untouched = false {
-		err = settle(ctx)
+		err = try(ctx)
 	}
-	if err != nil && (untouched || !errors.Is(err, ErrLeaseLost)) {
-		p.warn(d, "cannot settle a message, which may be handled again", err)
+	lost := errors.Is(err, ErrLeaseLost)
+	if err == nil || lost && !untouched {
+		return
+	}
+	p.warn(d, "cannot settle a message, which may be handled again", err)
+	// To go on past a lasting failure would handle each message again and again, and then make it a dead letter.
+	if lasting := !IsTransient(err) && ctx.Err() == nil; !lost && (lasting || p.taking.Err() != nil) {
+		p.fail(fmt.Errorf("cannot settle a message of queue %q, which may be handled again: %w", d.queue, err))
 	}
 }
 

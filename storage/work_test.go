@@ -5,7 +5,6 @@ import (
 	"errors"
 	"runtime"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -86,7 +85,7 @@ func TestWorkSettlesByWhatTheHandlerDid(t *testing.T) {
 			}, storage.Delayed, 0, nil,
 		},
 		"a body that is not JSON": {
-			storage.JSON(func(context.Context, *storage.Delivery, int) error { return nil }), storage.Dead, 1, []string{"not JSON for a int"},
+			storage.JSON(func(context.Context, *storage.Delivery, int) error { return nil }), storage.Dead, 1, []string{"not JSON for the type int: unexpected end"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -219,6 +218,7 @@ func TestAHandlerThatOutlastsTheGraceSpendsNoAttempt(t *testing.T) {
 		require.Equal(t, time.Minute, time.Since(started))
 		require.ErrorIs(t, <-causes, storage.ErrClosed)
 		require.Equal(t, 1, r.take().Attempt)
+		require.Contains(t, r.log.String(), "its grace of 1m0s has passed")
 	})
 }
 
@@ -234,23 +234,14 @@ func TestClosingTheStoreEndsItsWork(t *testing.T) {
 	})
 }
 
-func TestWorkSettlesOnceAnOutageHasPassed(t *testing.T) {
+func TestANilPointerAsTheErrorAfterATimeoutIsAFailedAttempt(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		r.send("a")
-		var handled atomic.Int64
-		stop := r.work(storage.WorkOptions{}, func(context.Context, *storage.Delivery) error {
-			if handled.Add(1) == 1 {
-				r.failWith(driver.ErrUnavailable)
-			}
-			return nil
+		r.drain(storage.WorkOptions{}, func(ctx context.Context, _ *storage.Delivery) error {
+			<-ctx.Done()
+			return (*storage.WriteError)(nil)
 		})
-		time.Sleep(10 * time.Minute)
-		r.heal()
-		r.send("b")
-		time.Sleep(time.Minute)
-		require.NoError(t, stop())
-		require.EqualValues(t, 2, handled.Load())
-		r.requireGone("a")
+		require.Contains(t, r.find("a").Reason, "timeout of 5m0s")
 	})
 }
 

@@ -48,6 +48,17 @@ func TestAHandlersSpanShowsHowItEnded(t *testing.T) {
 	}
 }
 
+func TestABodyThatDoesNotDecodeStaysOutOfItsSpan(t *testing.T) {
+	s := newSite(t)
+	const card = "4111111111111111"
+	require.NoError(t, fixture.ErrorOf(s.Send(t.Context(), "q", storage.Message{Body: []byte(card)})))
+	s.work(t.Context(), "q", storage.JSON(func(context.Context, *storage.Delivery, int32) error { return nil }))
+	span := s.span("process q")
+	require.Equal(t, "the body is not JSON for the type int32", span.Status().Description)
+	require.Equal(t, "rejected", attributes(span)["error.type"])
+	require.Contains(t, fixture.Collect(t, s.DeadLetters(t.Context(), "q"))[0].Reason, card)
+}
+
 func TestAWorkersOwnSpanIsOnlyLinkedTo(t *testing.T) {
 	s := newSite(t)
 	ctx, worker := s.request()
