@@ -47,7 +47,7 @@ func (r *receiver) checkExecFlags(command *cobra.Command) error {
 // work runs the --exec command for each of a queue's messages.
 func (r *receiver) work(ctx context.Context, store *storage.Store, queue string) error {
 	options := storage.WorkOptions{
-		Concurrency: r.concurrency, Timeout: cmp.Or(r.timeout, storage.Unlimited),
+		Concurrency: r.concurrency, Timeout: cmp.Or(r.timeout, storage.Unlimited), Grace: commitGrace,
 		// Nothing is prefetched, since kill -9 would cost each such message an attempt.
 		Receive: []storage.ReceiveOption{storage.Max(1), storage.Lease(r.lease), storage.Limit(r.max)},
 	}
@@ -85,6 +85,9 @@ func (r *receiver) execute(ctx context.Context, d *storage.Delivery, sharedStdou
 	var reason string
 	switch {
 	case err == nil && ended.Success():
+		if r.follow { // Work acknowledges, and waits out an outage
+			return nil
+		}
 		return r.tolerate(ctx, d.Ack(ctx))
 	case timedOut:
 		reason = fmt.Sprintf("the handler passed its timeout of %v", r.timeout)
