@@ -22,15 +22,41 @@ func (s *Store) apply(ctx context.Context, commit driver.Commit) (driver.CommitR
 		commit.Fence = fence
 		return s.driver.Apply(ctx, commit)
 	})
+	timedOut := limited.Err() != nil && ctx.Err() == nil
 	switch {
 	case err == nil:
 		s.meter.countCommit(commit, result, deadLetters, time.Since(started))
+		if timedOut {
+			s.explainTimeouts(result)
+		}
 	case s.alive.Err() != nil:
 		err = fmt.Errorf("%w: %w", committer.ErrStoreClosed, err)
-	case limited.Err() != nil && ctx.Err() == nil && !errors.Is(err, ErrUnavailable):
-		err = fmt.Errorf("%w: no commit within %v: %w", ErrUnavailable, s.options.CommitTimeout, err)
+	case timedOut:
+		err = s.explainTimeout(err)
 	}
 	return result, err
+}
+
+func (s *Store) explainTimeout(err error) error {
+	if errors.Is(err, ErrUnavailable) {
+		return err
+	}
+	return fmt.Errorf("%w: no commit within %v: %w", ErrUnavailable, s.options.CommitTimeout, err)
+}
+
+// explainTimeouts is for a driver that wrote part of a commit before its time ran out.
+func (s *Store) explainTimeouts(result driver.CommitResult) {
+	explain := func(err *error) {
+		if errors.Is(*err, context.DeadlineExceeded) {
+			*err = s.explainTimeout(*err)
+		}
+	}
+	for i := range result.Batches {
+		explain(&result.Batches[i].Err)
+	}
+	for i := range result.Claims {
+		explain(&result.Claims[i].Err)
+	}
 }
 
 func (s *Store) applyRetrying(ctx context.Context, commit driver.Commit) (driver.CommitResult, error) {

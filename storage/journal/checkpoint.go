@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -114,14 +115,20 @@ func (d *journalDriver) runCheckpoint(ctx context.Context) error {
 
 // moveAll moves all that the journal holds now. It needs the mutex.
 func (d *journalDriver) moveAll(ctx context.Context) error {
+	_, err := d.moveUpTo(ctx, math.MaxInt)
+	return err
+}
+
+// moveUpTo is moveAll that stops after some chunks, and reports whether any are left.
+func (d *journalDriver) moveUpTo(ctx context.Context, chunks int) (more bool, _ error) {
 	status, err := d.journal.Status(ctx)
-	for more := true; more && err == nil; {
+	for more = true; more && err == nil && chunks > 0; chunks-- {
 		err = d.prepare(ctx)
 		if err == nil {
 			more, err = d.moveChunk(ctx, status.Last)
 		}
 	}
-	return knownOutcome(err)
+	return more, knownOutcome(err)
 }
 
 // moveChunk moves one chunk of the messages with sequences up to last. It needs the mutex.

@@ -13,6 +13,10 @@ import (
 // journalSeqOffset is added to the journal's sequences, to sort them after the database's.
 const journalSeqOffset = 1 << 60
 
+// chunksPerClaim bounds what a claim moves, so that its commit ends in time and others get
+// their turn. It is more than one commit adds, so the claims that follow catch up.
+const chunksPerClaim = 8
+
 // splitClaim is a claim on a queue that has deliveries in both tiers. It reads the journal's
 // view and then the database's, plans once over both, and has each tier write its part.
 type splitClaim struct {
@@ -95,8 +99,16 @@ func (d *journalDriver) serveSplits(ctx context.Context, fence driver.Fence, spl
 		return result.Claims, err
 	}
 	if slices.ContainsFunc(splits, (*splitClaim).needsMove) {
-		if err := d.moveAll(ctx); err != nil {
+		more, err := d.moveUpTo(ctx, chunksPerClaim)
+		if err != nil {
 			return nil, err
+		}
+		if more {
+			results := make([]driver.ClaimResult, len(splits))
+			for i, s := range splits {
+				results[i] = s.again()
+			}
+			return results, nil
 		}
 		// What the journal has now was sent since these claims began.
 		for _, s := range splits {
@@ -112,9 +124,13 @@ func (d *journalDriver) serveSplits(ctx context.Context, fence driver.Fence, spl
 
 // serveAfterMove replaces the results of the claims that met a key in the database which the journal holds.
 func (d *journalDriver) serveAfterMove(ctx context.Context, fence driver.Fence, splits []*splitClaim, results []driver.ClaimResult) {
-	err := d.moveAll(ctx)
+	more, err := d.moveUpTo(ctx, chunksPerClaim)
 	for i, s := range splits {
 		if !s.mustMove {
+			continue
+		}
+		if more && err == nil {
+			results[i] = s.again()
 			continue
 		}
 		s.journal = driver.View{}
@@ -131,6 +147,11 @@ func (d *journalDriver) serveAfterMove(ctx context.Context, fence driver.Fence, 
 }
 
 func (s *splitClaim) needsMove() bool { return s.mustMove }
+
+// again is the result that leases nothing, and asks for another claim.
+func (s *splitClaim) again() driver.ClaimResult {
+	return driver.ClaimResult{Deliveries: make([][]driver.LoadedDelivery, len(s.Receivers)), More: true}
+}
 
 func (d *journalDriver) claimInBoth(ctx context.Context, fence driver.Fence, splits []*splitClaim) ([]driver.ClaimResult, error) {
 	claims, asked := make([]driver.Claim, len(splits)), time.Now()

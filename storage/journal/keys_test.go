@@ -1,7 +1,10 @@
 package journal_test
 
 import (
+	"context"
 	"fmt"
+	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -10,6 +13,7 @@ import (
 	"github.com/restante-mq/restante/storage"
 	"github.com/restante-mq/restante/storage/driver"
 	"github.com/restante-mq/restante/storage/internal/enginetest"
+	"github.com/restante-mq/restante/storage/internal/tier"
 	"github.com/restante-mq/restante/storage/journal"
 )
 
@@ -214,4 +218,62 @@ func TestAPolicySetInTheDatabaseFreesTheJournalsKeys(t *testing.T) {
 	next, err := r.Receive(t.Context(), enginetest.Queue, storage.Wait(time.Minute))
 	require.NoError(t, err)
 	require.Len(t, next, 1)
+}
+
+// One commit for the whole move would outlast the commit timeout, given enough messages.
+func TestALargeMoveForKeysIsSpreadOverCommits(t *testing.T) {
+	r := onSQLite(t).open("")
+	r.putKeyed("a1")
+	r.move()
+	for range 9 {
+		_, err := r.SendMany(t.Context(), enginetest.Queue, slices.Repeat([]storage.Message{{Topic: "later", Key: "a"}}, driver.ChunkCount))
+		require.NoError(t, err)
+	}
+	result, err := r.driver.Apply(t.Context(), driver.Commit{Claims: []driver.Claim{{Queue: enginetest.Queue, Token: 1, Scan: 1}}})
+	require.NoError(t, err)
+	require.True(t, result.Claims[0].More)
+	require.Equal(t, 1+8*driver.ChunkCount, r.inDatabase())
+
+	require.Equal(t, "a1", r.Take().Topic)
+}
+
+func TestAMoveThatOutlastsItsCommitIsAnOutage(t *testing.T) {
+	s := onSQLite(t)
+	var hangs atomic.Bool
+	options := enginetest.Options()
+	options.CommitTimeout = 3 * time.Second
+	r := &rig{site: s}
+	r.Rig = enginetest.OpenWith(t, func(ctx context.Context, config driver.Config) (_ driver.Driver, err error) {
+		r.driver, err = journal.New(func(ctx context.Context, config driver.Config) (driver.Driver, error) {
+			d, err := s.database(ctx, config)
+			if err != nil {
+				return nil, err
+			}
+			return hangingSink{d.(tier.Sink), &hangs}, nil
+		})(ctx, config)
+		return r.driver, err
+	}, s.journalDSN(""), options)
+	r.putKeyed("a1")
+	r.move()
+	r.putKeyed("a2")
+
+	hangs.Store(true)
+	_, err := r.Receive(t.Context(), enginetest.Queue)
+	hangs.Store(false)
+	require.ErrorIs(t, err, storage.ErrUnavailable)
+	require.Equal(t, []string{"a1", "a2"}, r.Drain())
+}
+
+// hangingSink takes no chunk while hangs is true.
+type hangingSink struct {
+	tier.Sink
+	hangs *atomic.Bool
+}
+
+func (h hangingSink) Checkpoint(ctx context.Context, c driver.Chunk, skew time.Duration, fence driver.Fence) (map[int64]int64, error) {
+	if h.hangs.Load() {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	return h.Sink.Checkpoint(ctx, c, skew, fence)
 }
