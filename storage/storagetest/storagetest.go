@@ -39,6 +39,7 @@ func Run(t *testing.T, newDatabase func(t *testing.T) Database) {
 	runTopic[brokerLock](t, "BrokerLock", newDatabase)
 	runTopic[consumers](t, "Consumers", newDatabase)
 	runTopic[contention](t, "Contention", newDatabase)
+	runTopic[feeds](t, "Feeds", newDatabase)
 	if testing.Short() {
 		return
 	}
