@@ -26,7 +26,7 @@ func (b *Broker) checkLimitsLocked(req *request, admission Admission) (found obs
 			b.offerToWildcardsLocked(m.to.name)
 		}
 		b.routeLocked(m)
-		m.resendOnly = admission == WhileConsumed && !b.hasConsumerLocked(m.to)
+		m.resendOnly = admission == WhileConsumed && !b.hasConsumerLocked(m)
 		switch {
 		case m.resendOnly && m.persistent && m.hasOwnID:
 			continue
@@ -62,11 +62,11 @@ func (b *Broker) checkLimitsLocked(req *request, admission Admission) (found obs
 }
 
 // hasConsumerLocked reports whether a message would reach a consumer that is online.
-func (b *Broker) hasConsumerLocked(to Destination) bool {
-	if to.IsTopic() {
-		return len(b.subscribers.Match(to.name)) > 0
+func (b *Broker) hasConsumerLocked(m *send) bool {
+	if m.to.IsTopic() {
+		return slices.ContainsFunc(b.subscribers.Match(m.to.name), func(q *queue) bool { return q.filter.takes(m, &b.history) })
 	}
-	q := b.named[to.name]
+	q := b.named[m.to.name]
 	return q != nil && len(q.consumers) > 0
 }
 
@@ -91,9 +91,9 @@ func (b *Broker) routeLocked(m *send) {
 	case m.persistent && (m.scheduled() || !m.to.IsTopic()):
 		m.fanOut = 1
 	case m.persistent:
-		m.fanOut = len(b.routes.match(m.to.name))
+		m.fanOut = len(b.routes.match(m))
 	case m.to.IsTopic():
-		m.storedIn = slices.DeleteFunc(b.routes.match(m.to.name), isDurable)
+		m.storedIn = slices.DeleteFunc(b.routes.match(m), isDurable)
 		m.fanOut = len(m.storedIn)
 	}
 }
@@ -111,7 +111,7 @@ func (b *Broker) memoryQueuesLocked(m *send) []*queue {
 	if m.persistent { // a durable subscription gets it from the store
 		return queues
 	}
-	for _, name := range b.routes.match(m.to.name) {
+	for _, name := range b.routes.match(m) {
 		if isDurable(name) {
 			queues = append(queues, b.queueLocked(name))
 		}

@@ -166,7 +166,7 @@ func (q *queue) popLocked() *memoryDelivery {
 // A listing's copy goes too: a dead letter is read again if it is still there.
 func (q *queue) putBackLocked(d *memoryDelivery) {
 	d.seen = true
-	unsubscribed := q.subscriber && len(q.consumers) == 0 && q.broker.routes.patterns[q.name] == nil
+	unsubscribed := q.subscriber && len(q.consumers) == 0 && q.broker.routes.byQueue[q.name] == nil
 	if unsubscribed || q.listing != nil || q.broker.discardsLocked(q.name) {
 		q.freeLocked(d)
 	} else {

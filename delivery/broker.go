@@ -109,7 +109,7 @@ func Open(ctx context.Context, store *storage.Store, options Options) (*Broker, 
 		tempUse:  usage{limit: limits.Temp}, tempAccess: make(chan struct{}, spillsAtOnce),
 		sessions: map[*Session]struct{}{}, named: map[string]*queue{}, queues: map[*queue]struct{}{},
 		wildcards: map[*Consumer]struct{}{}, durables: map[string]*storage.Maintenance{}, blocked: map[*pipeline]struct{}{},
-		routes:  routes{patterns: map[string][]string{}, changed: map[string]uint64{}, validUntil: time.Now()},
+		routes:  routes{byQueue: map[string][]route{}, changed: map[string]uint64{}, validUntil: time.Now()},
 		history: history{policies: slices.Clone(options.Recovery), limit: limits.Recovery, buffers: map[bufferKey]*buffer{}},
 	}
 	b.mu.with(func() { budget.brokers[b] = struct{}{} })

@@ -60,14 +60,17 @@ func (s *Session) Consumer(ctx context.Context, from Destination, options Consum
 
 func (s *Session) uncheckedConsumer(ctx context.Context, from Destination, options ConsumerOptions) (*Consumer, error) {
 	b := s.broker
-	err := s.pipeline.do(ctx, &request{})
+	filter, err := newFilter(from, options)
+	if err == nil {
+		err = s.pipeline.do(ctx, &request{})
+	}
 	if err == nil && options.Durable != "" {
-		err = b.subscribe(ctx, options.Durable, from.name, &s.options.User)
+		err = b.subscribe(ctx, options.Durable, from.name, filter.selector.String(), &s.options.User)
 	}
 	if err != nil {
 		return nil, err
 	}
-	c := &Consumer{session: s, broker: b, from: from, options: options, byID: map[string][]*Received{}}
+	c := &Consumer{session: s, broker: b, from: from, options: options, filter: filter, byID: map[string][]*Received{}}
 	var browser *listing
 	switch {
 	case options.Browse:
@@ -142,7 +145,6 @@ func (c *Consumer) subscribeLocked() {
 	} else {
 		q = b.newQueueLocked("")
 	}
-	c.filter.retroactive = c.options.Retroactive
 	q.filter, q.lastProgress = c.filter, time.Now()
 	if c.options.NoLocal {
 		q.noLocal = c.session.id
@@ -150,7 +152,7 @@ func (c *Consumer) subscribeLocked() {
 	b.subscribers.Add(c.from.name, q)
 	c.attachLocked(q)
 	if c.options.Retroactive && c.err == nil {
-		b.history.replay(c.from.name, time.Now(), q.putLocked)
+		b.history.replay(c.from.name, c.filter.selector, time.Now(), q.putLocked)
 	}
 }
 

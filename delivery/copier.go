@@ -32,7 +32,7 @@ func (c *Consumer) subscribeTemporaryLocked() {
 		b.spawnLocked(func() { p.run(ctx, b) })
 	}
 	q := b.newQueueLocked("")
-	q.copier, q.from, p.subscribers[q] = p, c.from, struct{}{}
+	q.copier, q.from, q.filter, p.subscribers[q] = p, c.from, c.filter, struct{}{}
 	c.attachLocked(q)
 }
 
@@ -93,8 +93,10 @@ func (p *copier) copyLocked(ctx context.Context, b *Broker, m *memoryMessage) {
 		}
 	}
 	for q := range p.subscribers {
-		q.keepInMemoryLocked(m)
-		q.dispatchLocked()
+		if m.selectedBy(q.filter.selector) {
+			q.keepInMemoryLocked(m)
+			q.dispatchLocked()
+		}
 	}
 }
 

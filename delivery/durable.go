@@ -17,6 +17,8 @@ const maxDurable = storage.MaxName - len(durablePrefix)
 type durable struct {
 	name     string
 	patterns []string
+	// selectors are by pattern.
+	selectors map[string]string
 	// vacant is true if it has no pattern, message or dead letter. owner may then be left from a removed one.
 	vacant bool
 	owner  string
@@ -25,6 +27,10 @@ type durable struct {
 }
 
 func (d durable) queue() string { return durablePrefix + d.name }
+
+func (d durable) subscriptions() storage.Queue {
+	return storage.Queue{Name: d.queue(), Patterns: d.patterns, Selectors: d.selectors}
+}
 
 // Unsubscribe removes a durable subscription with its messages, whoever owns it. It
 // fails with [storage.ErrInUse] while that has a consumer, and with [storage.ErrNotFound].
@@ -51,20 +57,23 @@ func (b *Broker) unsubscribe(ctx context.Context, name string, user *User) error
 }
 
 // subscribe creates a durable subscription or resumes it, and leaves it reserved.
-func (b *Broker) subscribe(ctx context.Context, name, pattern string, user *User) error {
+func (b *Broker) subscribe(ctx context.Context, name, pattern, selector string, user *User) error {
 	d, err := b.reserve(ctx, name, user)
 	switch {
 	case err != nil:
 		return err
 	case len(d.patterns) == 0:
-		b.changeRoute(d.queue(), nil)
+		b.changeRoute(d.subscriptions())
 		// The owner comes first, so that a crash leaves no subscription for another user to take.
-		d.patterns, err = []string{pattern}, b.setOwner(ctx, d, user.Name)
-	case slices.Contains(d.patterns, pattern):
-		err = b.setOwner(ctx, d, user.Name) // one without an owner goes to the first user who resumes it
-	default:
+		err = b.setOwner(ctx, d, user.Name)
+		d.patterns, d.selectors = []string{pattern}, map[string]string{pattern: selector}
+	case !slices.Contains(d.patterns, pattern):
 		// Starting afresh would drop its messages unasked.
 		err = invalid("durable subscription %q is to %q; unsubscribe before changing that", name, d.patterns[0])
+	case d.selectors[pattern] != selector:
+		err = invalid("durable subscription %q has the selector %.200q; unsubscribe before changing that", name, d.selectors[pattern])
+	default:
+		err = b.setOwner(ctx, d, user.Name) // one without an owner goes to the first user who resumes it
 	}
 	if err == nil {
 		err = b.maintain(ctx, d, user)
@@ -73,14 +82,14 @@ func (b *Broker) subscribe(ctx context.Context, name, pattern string, user *User
 		b.unreserve(name)
 		return err
 	}
-	b.changeRoute(d.queue(), d.patterns)
+	b.changeRoute(d.subscriptions())
 	return nil
 }
 
 // maintain stores a subscription, and has the store put it back after a failover or a restore, while it is
 // reserved. It writes even one that exists, since a write that timed out may have reached no replica.
 func (b *Broker) maintain(ctx context.Context, d durable, user *User) error {
-	maintenance, err := b.store.Maintain(ctx, storage.Queue{Name: d.queue(), Patterns: d.patterns}, func(ctx context.Context) error {
+	maintenance, err := b.store.Maintain(ctx, d.subscriptions(), func(ctx context.Context) error {
 		restored, err := b.confirmOwner(ctx, d.name, user)
 		if err != nil {
 			return err
@@ -128,7 +137,8 @@ func (b *Broker) readDurable(ctx context.Context, name string) (durable, error) 
 	if err != nil && !errors.Is(err, storage.ErrNotFound) {
 		return d, err
 	}
-	d.patterns, d.owner, d.ownerVersion = queue.Patterns, string(record.Body), record.Version
+	d.patterns, d.selectors = queue.Patterns, queue.Selectors
+	d.owner, d.ownerVersion = string(record.Body), record.Version
 	return d, nil
 }
 

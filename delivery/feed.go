@@ -2,7 +2,6 @@ package delivery
 
 import (
 	"context"
-	"time"
 
 	"github.com/restante-mq/restante/internal/private"
 	"github.com/restante-mq/restante/storage"
@@ -38,10 +37,7 @@ func (b *Broker) startFeed(ctx context.Context) error {
 
 func (b *Broker) newFedSend(d *storage.Delivery) *send {
 	m := &send{to: Topic(d.Topic), fed: d}
-	m.Message, m.persistent, m.size = d.Message, true, sizeOf(&d.Message)
-	if ttl := storage.Internal(private.Key{}).RemainingTTL(d); ttl > 0 {
-		m.expires = time.Now().Add(ttl)
-	}
+	m.memoryMessage = memoryMessage{Message: d.Message, expires: expiryOnThisClock(d), persistent: true, size: sizeOf(&d.Message)}
 	m.unspillable = b.temp != nil && storage.Internal(private.Key{}).Check(b.temp, m.forSpill()) != nil
 	return m
 }
@@ -49,7 +45,7 @@ func (b *Broker) newFedSend(d *storage.Delivery) *send {
 // joinFeed returns once a live subscriber that has yet to start will get all that others publish from now on.
 // An outage does not keep it from this broker's own messages: the feed then subscribes when the store is back.
 func (c *Consumer) joinFeed(ctx context.Context) error {
-	if !c.from.IsTopic() || c.options.Durable != "" {
+	if c.options.Durable != "" {
 		return nil
 	}
 	limited, cancel := context.WithTimeout(ctx, checkTimeout)

@@ -150,6 +150,9 @@ type ConsumerOptions struct {
 	// its consumer is away, until [Broker.Unsubscribe]. It belongs to the session's user,
 	// and has one consumer at a time and a name of at most 504 bytes.
 	Durable string
+	// Selector, unless blank, limits a topic's consumer to the messages of which a JMS selector
+	// is true. For a durable one the others are never stored, and it cannot change.
+	Selector string
 	// Retroactive begins a live subscription with what the recovery policies have kept.
 	Retroactive bool
 	// NoLocal keeps from a live subscriber what its own session sends.

@@ -70,8 +70,8 @@ func (b *Broker) confirmOwner(ctx context.Context, name string, user *User) (dur
 			c.endLocked(err)
 		}
 	}
-	b.setRouteLocked(d.queue(), nil) // which drops this user's messages in memory
-	b.setRouteLocked(d.queue(), d.patterns)
+	b.setRouteLocked(storage.Queue{Name: d.queue()}) // which drops this user's messages in memory
+	b.setRouteLocked(d.subscriptions())
 	return d, err
 }
 

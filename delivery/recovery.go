@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/restante-mq/restante/internal/selector"
 	"github.com/restante-mq/restante/internal/topic"
 )
 
@@ -141,11 +142,11 @@ func (h *history) trimByAge(now time.Time) {
 	}
 }
 
-// replay calls put with what is kept of the topics that match a pattern, oldest first.
-func (h *history) replay(pattern string, now time.Time, put func(*memoryMessage)) {
+// replay calls put with the kept messages that match a pattern and a selector, oldest first.
+func (h *history) replay(pattern string, where *selector.Selector, now time.Time, put func(*memoryMessage)) {
 	h.trimByAge(now)
 	for e := h.all.Front(); e != nil; e = e.Next() {
-		if m := retainedAt(e); topic.Matches(pattern, m.Topic) {
+		if m := retainedAt(e); topic.Matches(pattern, m.Topic) && m.selectedBy(where) {
 			put(m.memoryMessage)
 		}
 	}

@@ -30,7 +30,7 @@ func (b *Broker) removeDurable(ctx context.Context, d durable) error {
 	if _, err := b.store.Unsubscribe(ctx, d.queue()); err != nil {
 		return err
 	}
-	b.changeRoute(d.queue(), nil)
+	b.changeRoute(storage.Queue{Name: d.queue()})
 	_, err = storage.Internal(private.Key{}).RemoveUnusedQueue(ctx, b.store, d.queue(), hasOwnPolicy)
 	b.warn(cannotRemove, err, "queue", d.queue())
 	empty, err := storage.Internal(private.Key{}).IsEmpty(ctx, b.store, d.queue())

@@ -8,6 +8,7 @@ import (
 
 	"github.com/restante-mq/restante/internal/async"
 	"github.com/restante-mq/restante/internal/private"
+	"github.com/restante-mq/restante/internal/selector"
 	"github.com/restante-mq/restante/internal/topic"
 	"github.com/restante-mq/restante/storage"
 )
@@ -27,8 +28,8 @@ const (
 // that has changed. A check holds for a moment, which the store's Subscribe and Unsubscribe wait
 // out, so a busy broker need not ask for each message. During an outage the cache is used as it is.
 type routes struct {
-	patterns map[string][]string // by queue
-	tree     topic.Tree[string]
+	byQueue map[string][]route
+	tree    topic.Tree[route]
 	// clock orders the reads and this broker's own changes, so that a slow read undoes nothing newer. applied
 	// is when the newest applied read began, and changed has when the broker last changed each queue.
 	clock, applied uint64
@@ -46,45 +47,60 @@ type routes struct {
 	checking, outage bool
 }
 
-// match returns each queue that is subscribed to a topic, once.
-func (r *routes) match(name string) []string {
-	queues := r.tree.Match(name)
+// route is one of a queue's subscriptions.
+type route struct {
+	queue, pattern string
+	selector       *selector.Selector
+}
+
+// match returns each queue that subscribes to a publish, once.
+func (r *routes) match(m *send) (queues []string) {
+	for _, found := range r.tree.Match(m.to.name) {
+		if m.selectedBy(found.selector) {
+			queues = append(queues, found.queue)
+		}
+	}
 	slices.Sort(queues)
 	return slices.Compact(queues)
 }
 
-func (r *routes) set(queue string, patterns []string) {
-	if slices.Equal(r.patterns[queue], patterns) {
+func (r *routes) set(queue storage.Queue) {
+	same := func(known route, pattern string) bool {
+		return known.pattern == pattern && known.selector.String() == queue.Selectors[pattern]
+	}
+	if slices.EqualFunc(r.byQueue[queue.Name], queue.Patterns, same) {
 		return
 	}
-	for _, pattern := range r.patterns[queue] {
-		r.tree.Remove(pattern, queue)
+	for _, old := range r.byQueue[queue.Name] {
+		r.tree.Remove(old.pattern, old)
 	}
-	delete(r.patterns, queue)
-	for _, pattern := range patterns {
-		r.tree.Add(pattern, queue)
-		r.patterns[queue] = patterns
+	delete(r.byQueue, queue.Name)
+	for _, pattern := range queue.Patterns {
+		parsed, _ := selector.Parse(queue.Selectors[pattern]) // a damaged one selects all, as in the store, which warns of it
+		added := route{queue: queue.Name, pattern: pattern, selector: parsed}
+		r.tree.Add(pattern, added)
+		r.byQueue[queue.Name] = append(r.byQueue[queue.Name], added)
 	}
 }
 
 // setRouteLocked caches what a queue is subscribed to. A durable subscription that is gone loses its backlog.
-func (b *Broker) setRouteLocked(queue string, patterns []string) {
-	b.routes.set(queue, patterns)
-	if q := b.named[queue]; q != nil && q.subscriber && len(patterns) == 0 {
+func (b *Broker) setRouteLocked(queue storage.Queue) {
+	b.routes.set(queue)
+	if q := b.named[queue.Name]; q != nil && q.subscriber && len(queue.Patterns) == 0 {
 		q.dropBacklogLocked()
 		q.removeIfUnusedLocked()
 	}
 }
 
 // changeRoute caches a change that the broker itself has made in the store.
-func (b *Broker) changeRoute(queue string, patterns []string) {
+func (b *Broker) changeRoute(queue storage.Queue) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if r := &b.routes; r.reads > 0 {
 		r.clock++
-		r.changed[queue] = r.clock
+		r.changed[queue.Name] = r.clock
 	}
-	b.setRouteLocked(queue, patterns)
+	b.setRouteLocked(queue)
 }
 
 // requireRoutesLocked starts a check if the request's publishes need one. It returns
@@ -195,18 +211,18 @@ func (b *Broker) readQueues(ctx context.Context) (err error) {
 func (b *Broker) applyReadLocked(queues []storage.Queue, began uint64) {
 	r := &b.routes
 	r.applied = began
-	patterns := make(map[string][]string, len(r.patterns))
-	for name := range r.patterns {
-		patterns[name] = nil
+	read := make(map[string]storage.Queue, len(r.byQueue))
+	for name := range r.byQueue {
+		read[name] = storage.Queue{Name: name}
 	}
 	for i := range queues {
 		b.offerToWildcardsLocked(queues[i].Name)
-		patterns[queues[i].Name] = queues[i].Patterns
+		read[queues[i].Name] = queues[i]
 	}
 	maps.DeleteFunc(r.changed, func(_ string, when uint64) bool { return when < began })
-	for name := range patterns {
+	for name := range read {
 		if maintenance := b.durables[name]; r.changed[name] == 0 && (maintenance == nil || !maintenance.Active()) {
-			b.setRouteLocked(name, patterns[name])
+			b.setRouteLocked(read[name])
 		}
 	}
 }
