@@ -98,7 +98,8 @@ func TestStrandedMessagesAreAnnouncedOnEveryPage(t *testing.T) {
 func TestASelectorIsShownAsTextBesideItsPattern(t *testing.T) {
 	simulate(t, Options{}, func(v *visit) {
 		require.NoError(v, v.store.SubscribeWhere(v.Context(), "q", "news", "a <b"))
-		for _, link := range []string{"queue?queue=q", "subscriptions", "confirm?do=delete&queue=q"} {
+		v.send("q", storage.Message{})
+		for _, link := range []string{"queue?queue=q", "subscriptions", "confirm?do=purge&queue=q"} {
 			require.Contains(v, v.request(http.MethodGet, link).Body.String(), "<code>news</code> where <code>a &lt;b</code>", link)
 		}
 	})

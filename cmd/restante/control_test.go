@@ -118,7 +118,7 @@ func TestOnePatternIsRemovedAndTheMessagesStay(t *testing.T) {
 func TestASelectorIsAppliedAndShown(t *testing.T) {
 	s := newScratch(t)
 	s.do("subscribe", "q", "t", "--selector", "total > 100")
-	require.Contains(t, s.fail("subscribe", "q", "t", "--selector", "total != 1"), "character 7: write <> for !=")
+	require.Contains(t, s.try("", "subscribe", "q", "t", "--selector", "total != 1").stderr, "character 7: write <> for !=")
 	require.Regexp(t, `subscription +t where total > 100\n`, s.do("policy", "q"))
 	s.do("publish", "t", "small", "--header", "total=99")
 	s.do("publish", "t", "large", "--header", "total=1000")
