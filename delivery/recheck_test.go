@@ -3,6 +3,7 @@ package delivery_test
 import (
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
 
@@ -41,5 +42,23 @@ func TestAConsumerThatStartsDuringARecheckIsNotMissed(t *testing.T) {
 		}}
 		_, err := r.session(delivery.SessionOptions{User: user}).Consumer(r.ctx, prices, delivery.ConsumerOptions{})
 		require.ErrorIs(t, err, delivery.ErrForbidden)
+	})
+}
+
+func TestRecheckTakesAwayTheDeadLettersOfARefusedQueue(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		var withdrawn atomic.Bool
+		wages := delivery.Queue("wages")
+		r.kill(wages, "secret")
+		r.kill(orders, "open")
+		user := delivery.User{MayReceive: func(from delivery.Destination) bool { return from != wages || !withdrawn.Load() }}
+		c := r.consumer(r.session(delivery.SessionOptions{User: user}), delivery.Queue("ActiveMQ.DLQ"), plain)
+		synctest.Wait()
+
+		withdrawn.Store(true)
+		r.Recheck()
+		got := r.drain(c)
+		require.Len(t, got, 1)
+		require.Equal(t, "open", got[0].ID)
 	})
 }

@@ -31,7 +31,7 @@ type watcher func(*reload)
 // reload is a change of the access.
 type reload struct {
 	after Access
-	// checking has the logins that are being checked or ended.
+	// checking has the work on logins and subscriptions that is under way.
 	checking sync.WaitGroup
 
 	// hashing lets one password be hashed at a time. It guards verdicts, which spares the clients that share a login a hash each.

@@ -22,7 +22,7 @@ func startSTOMP(ctx context.Context, g *group, listener net.Listener) (func(), e
 	options := stomp.Options{
 		Admission: g.Delivery.Admission, MaxBody: g.MaxBody, Logger: g.clientLog(), LogIn: g.Gate.logInToSTOMP,
 	}
-	g.Gate.watch(ctx, func(*reload) { broker.Recheck() })
+	g.Gate.watch(ctx, func(r *reload) { r.checking.Go(broker.Recheck) })
 	return g.background(func() error { return stomp.Serve(ctx, broker, listener, options) }), nil
 }
 
