@@ -45,8 +45,8 @@ func (c *connection) connect(f *frame) error {
 		}
 		return appendBody(out, nil)
 	}, nil)
-	if outgoing > 0 { // a little early, since some clients allow no lateness
-		c.sendHeartBeats(outgoing-heartBeatLead, func() bool { return true })
+	if outgoing > 0 {
+		c.sendHeartBeats(early(outgoing), func() bool { return true })
 	}
 	if c.clientID != "" {
 		c.probeWhenStuck()

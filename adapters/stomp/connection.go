@@ -146,7 +146,7 @@ func (c *connection) Reserve(rest int) error {
 // Arrived counts bytes of a body, and at the first tells the session where that is going.
 func (c *connection) Arrived(bytes int) {
 	if !c.reserved {
-		if to, err := destinationOf(&c.frame); err == nil { // the frame's handler reports an error
+		if to, err := c.destinationOf(&c.frame); err == nil { // the frame's handler reports an error
 			c.session.Expect(to, isNonPersistent(&c.frame))
 		}
 	}

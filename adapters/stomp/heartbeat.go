@@ -11,7 +11,6 @@ import (
 
 const (
 	fastestHeartBeat = 100 * time.Millisecond
-	heartBeatLead    = fastestHeartBeat / 2
 	// missedHeartBeats is how many intervals of silence end a connection.
 	missedHeartBeats = 2
 	probeInterval    = time.Second
@@ -36,6 +35,11 @@ func parseHeartBeat(f *frame) (incoming, outgoing time.Duration, err error) {
 	sends, wants, _ := strings.Cut(text, ",")
 	incoming, outgoing = interval(sends), interval(wants)
 	return incoming, outgoing, err
+}
+
+// early shortens an agreed interval a little, since some clients allow no lateness.
+func early(interval time.Duration) time.Duration {
+	return interval - max(interval/20, fastestHeartBeat/2)
 }
 
 // sendHeartBeats sends a heart-beat at each interval at which one is wanted.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/restante-mq/restante/delivery"
@@ -35,11 +36,14 @@ func isOwnHeader(name string) bool {
 }
 
 func (c *connection) send(f *frame, receipt string) error {
-	to, err := destinationOf(f)
+	to, err := c.destinationOf(f)
 	if err != nil {
 		return err
 	}
 	m, err := messageOf(f)
+	if err == nil {
+		err = c.setReplyTo(&m)
+	}
 	if err != nil {
 		return err
 	}
@@ -113,17 +117,29 @@ func setField(m *delivery.Message, h header) (err error) {
 	return err
 }
 
-// appendHead appends a MESSAGE frame's command and headers, without the empty line that ends them.
-func (s *subscription) appendHead(out []byte, r *delivery.Received, body []byte) []byte {
+// appendStart appends the command and the headers that every MESSAGE has.
+func (s *subscription) appendStart(out []byte, from delivery.Destination, id string) []byte {
 	v := s.version
-	out = v.appendHeader(append(out, "MESSAGE\n"...), "destination", r.From.String())
-	out = v.appendHeader(out, "message-id", v.messageID(r.ID))
+	out = v.appendHeader(append(out, "MESSAGE\n"...), "destination", s.session.FormatDestination(from))
+	out = v.appendHeader(out, "message-id", v.messageID(id))
 	if s.id != "" {
 		out = v.appendHeader(out, "subscription", s.id)
 	}
 	if v == version12 && s.mode != autoAck {
-		out = v.appendHeader(out, "ack", s.number+ackSeparator+r.ID)
+		out = v.appendHeader(out, "ack", s.number+ackSeparator+id)
 	}
+	return out
+}
+
+// appendBrowserEnd appends the MESSAGE that follows a browser's last.
+func (s *subscription) appendBrowserEnd(out []byte) []byte {
+	return appendBody(s.version.appendHeader(s.appendStart(out, s.from, "0"), browserHeader, "end"), nil)
+}
+
+// appendHead appends a MESSAGE frame's command and headers, without the empty line that ends them.
+func (s *subscription) appendHead(out []byte, r *delivery.Received, body []byte) []byte {
+	v := s.version
+	out = s.appendStart(out, r.From, r.ID)
 	out = appendNumber(out, "priority", int64(r.Priority.Level()))
 	out = appendNumber(out, "timestamp", r.Timestamp.UnixMilli())
 	out = appendNumber(out, expiresHeader, expiryOf(r))
@@ -137,14 +153,17 @@ func (s *subscription) appendHead(out []byte, r *delivery.Received, body []byte)
 		out = appendNumber(out, "content-length", int64(len(body)))
 	}
 	fields := []header{
-		{"content-type", r.ContentType}, {"correlation-id", r.CorrelationID}, {replyToHeader, r.ReplyTo.String()}, {groupHeader, r.Key},
+		{"content-type", r.ContentType}, {"correlation-id", r.CorrelationID}, {groupHeader, r.Key},
+		{replyToHeader, s.session.FormatDestination(r.ReplyTo)},
+		{"original-destination", s.session.FormatDestination(r.Origin)}, {"dlqDeliveryFailureCause", strings.ToValidUTF8(r.Cause, "\uFFFD")},
 	}
 	fields = slices.DeleteFunc(fields, func(h header) bool { return h.value == "" })
 	for _, h := range fields {
 		out = v.appendHeader(out, h.name, h.value)
 	}
 	for name, value := range r.Properties {
-		if name != "" && !isOwnHeader(name) && !slices.ContainsFunc(fields, func(h header) bool { return h.name == name }) {
+		endsBrowsing := s.browses && name == browserHeader && value == "end"
+		if name != "" && !isOwnHeader(name) && !endsBrowsing && !slices.ContainsFunc(fields, func(h header) bool { return h.name == name }) {
 			out = v.appendHeader(out, name, value)
 		}
 	}

@@ -19,6 +19,7 @@ func TestOtherSpellingsMeanWhatTheySay(t *testing.T) {
 		"JMSDeliveryMode:NON_PERSISTENT": {"persistent", ""},
 		"JMSPriority:8":                  {"priority", "8"},
 		"JMSCorrelationID:c":             {"correlation-id", "c"},
+		"transformation:jms-map-xml":     {"transformation", "jms-map-xml"},
 		"reply-to:any text":              {"reply-to", "any text"},
 		"destination:q":                  {"destination", "/queue/q"},
 		"destination:queue://q":          {"destination", "/queue/q"},

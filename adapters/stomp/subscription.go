@@ -17,6 +17,9 @@ const (
 	prefetchHeader    = "activemq.prefetchSize"
 	durableHeader     = "activemq.subscriptionName"
 	retroactiveHeader = "activemq.retroactive"
+	exclusiveHeader   = "activemq.exclusive"
+	noLocalHeader     = "activemq.noLocal"
+	browserHeader     = "browser"
 
 	maxSubscriptions = 1000
 )
@@ -27,6 +30,7 @@ type subscription struct {
 	id, number string
 	from       delivery.Destination
 	mode       ackMode
+	browses    bool
 	consumer   *delivery.Consumer
 	cancel     context.CancelFunc
 	delivering sync.WaitGroup
@@ -45,7 +49,7 @@ func (c *connection) subscribe(f *frame, receipt string) error {
 	case mode != autoAck && mode != cumulativeAck && mode != individualAck:
 		return fmt.Errorf("ack is %.40q, not %s, %s or %s", mode, autoAck, cumulativeAck, individualAck)
 	}
-	from, err := destinationOf(f)
+	from, err := c.destinationOf(f)
 	if err != nil {
 		return err
 	}
@@ -60,14 +64,17 @@ func (c *connection) subscribe(f *frame, receipt string) error {
 	c.probeWhenStuck()
 	c.lastNumber++
 	ctx, cancel := context.WithCancel(c.ctx)
-	s := &subscription{connection: c, id: id, number: strconv.FormatUint(c.lastNumber, 10), from: from, mode: mode, consumer: consumer, cancel: cancel}
+	s := &subscription{
+		connection: c, id: id, number: strconv.FormatUint(c.lastNumber, 10),
+		from: from, mode: mode, browses: options.Browse, consumer: consumer, cancel: cancel,
+	}
 	c.byNumber[s.number] = s
 	if id != "" {
 		c.subscriptions[id] = s
 	}
 	s.delivering.Go(func() {
-		if err := s.deliver(ctx); !errors.Is(err, context.Canceled) {
-			c.end(fmt.Errorf("subscription %.80q: %w", cmp.Or(id, from.String()), err))
+		if err := s.deliver(ctx); err != nil && !errors.Is(err, context.Canceled) {
+			c.end(fmt.Errorf("subscription %.80q: %w", cmp.Or(id, c.session.FormatDestination(from)), err))
 		}
 	})
 	return nil
@@ -87,7 +94,10 @@ func (c *connection) consumerOptions(f *frame, from delivery.Destination) (optio
 			return options, err
 		}
 	}
-	options.Retroactive = f.isTrue(retroactiveHeader)
+	options = delivery.ConsumerOptions{
+		Selector: f.get("selector"), Browse: f.isTrue(browserHeader),
+		Retroactive: f.isTrue(retroactiveHeader), Exclusive: f.isTrue(exclusiveHeader), NoLocal: f.isTrue(noLocalHeader),
+	}
 	options.Durable, err = c.durableName(f)
 	if err != nil {
 		return options, err
@@ -115,10 +125,14 @@ func (c *connection) durableName(f *frame) (string, error) {
 	}
 }
 
-// deliver writes messages until ctx ends. The session hands out none while many have yet to leave.
+// deliver writes messages until ctx ends, or a browser has had the last. The session hands out none while many have yet to leave.
 func (s *subscription) deliver(ctx context.Context) error {
 	for {
 		r, err := s.consumer.Receive(ctx)
+		if errors.Is(err, delivery.ErrEndOfQueue) {
+			s.out.Write(s.appendBrowserEnd, nil)
+			return nil
+		}
 		if err == nil {
 			err = s.write(r)
 		}
@@ -177,7 +191,7 @@ func (c *connection) unsubscribe(f *frame) error {
 
 // unsubscribeFrom ends every subscription to the frame's destination.
 func (c *connection) unsubscribeFrom(f *frame) error {
-	from, err := destinationOf(f)
+	from, err := c.destinationOf(f)
 	if err != nil {
 		return err
 	}

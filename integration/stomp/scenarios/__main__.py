@@ -11,7 +11,7 @@ import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
-import acknowledgements, connections, errors, headers, queues, restarts, topics, transactions  # noqa: E401,F401
+import acknowledgements, connections, consumers, errors, headers, queues, replies, restarts, topics, transactions  # noqa: E401,F401
 from differences import DIFFERENCES
 from stage import DIFFERS, SCENARIOS, Stage
 

@@ -1,7 +1,7 @@
 """The three ack modes, redelivery and NACK."""
 
 from client import bodies, flagged, outcome
-from stage import ALL, DIFFERS, scenario
+from stage import ALL, scenario
 
 
 @scenario([], ALL)
@@ -94,15 +94,15 @@ def nack_is_not_cumulative(s):
     return flagged(s.left())
 
 
-@scenario(DIFFERS)
-def the_shared_dead_letter_queue(s):
+@scenario({"destination": "/queue/ActiveMQ.DLQ", "from its queue": True, "same ID": True}, versions=["1.2"])
+def nack_sends_a_message_to_the_dead_letter_queue(s):
     consumer, (message,) = s.holding("client-individual", s.name)
     consumer.nack(message)
-
-    def find():
-        consumer.subscribe("/queue/ActiveMQ.DLQ", id="dead")
-        while bodies(consumer.take(1)) != [s.name]:
-            pass
-        consumer.disconnect()
-
-    return outcome(find)
+    dead = consumer.subscribe("/queue/ActiveMQ.DLQ", id="dead").next()
+    while bodies([dead]) != [s.name]:
+        dead = consumer.next()
+    return {
+        "destination": dead.headers["destination"],
+        "from its queue": dead.headers["original-destination"] == s.queue,
+        "same ID": dead.headers["message-id"] == message.headers["message-id"],
+    }

@@ -10,8 +10,12 @@ DIFFERENCES = {
     "a_subscription_id_used_twice": Results("ok", "ERROR"),
     "a_number_that_is_not_one": Results({"closed"}, {"ERROR"}),
     "a_send_after_an_error": Results("ok", "closed"),
-    # Restante keeps dead letters by queue, for `restante dead`.
-    "the_shared_dead_letter_queue": Results("ok", "ERROR"),
+    # ActiveMQ pins a group to a consumer, which may hold many of its messages.
+    "a_group_with_a_message_unacknowledged": Results(["a1", "a2", "b1"], ["a1", "b1"]),
+    "a_message_names_its_group": Results(None, "g"),
+    "subscribing_to_anothers_temporary_queue": Results("ok", "ERROR"),
+    # An ERROR would end the connection of a client that has done nothing wrong.
+    "a_reply_to_a_client_that_has_left": Results("ERROR", "ok"),
     "a_delayed_message_names_its_job": Results(True, False),
     # Restante counts an attempt durably when a message is taken.
     "the_redelivered_header_after_a_kill": Results(None, "true"),

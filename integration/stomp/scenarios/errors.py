@@ -93,19 +93,14 @@ def an_ack_after_unsubscribing(s):
 @scenario(DIFFERS)
 def features_that_restante_lacks(s):
     return refusals(s, {
-        "selector": subscribe(s.queue, {"selector": "colour = 'red'"}),
-        "browser": subscribe(s.queue, {"browser": "true"}),
-        "exclusive consumer": subscribe(s.queue, {"activemq.exclusive": "true"}),
+        "selector on a queue": subscribe(s.queue, {"selector": "colour = 'red'"}),
         "consumer priority": subscribe(s.queue, {"activemq.priority": "5"}),
-        "noLocal": subscribe(s.topic, {"activemq.noLocal": "true"}),
         "advisory topic": subscribe("/topic/ActiveMQ.Advisory.Connection"),
-        "temporary queue": subscribe("/temp-queue/a"),
-        "temporary topic": send("/temp-topic/a"),
         "composite subscription": subscribe(f"{s.queue}.a,{s.queue}.b"),
         "composite send": send(f"{s.queue}.a,{s.queue}.b"),
         "repeat": send(s.queue, {"AMQ_SCHEDULED_PERIOD": "3600000", "AMQ_SCHEDULED_REPEAT": "1"}),
         "cron": send(s.queue, {"AMQ_SCHEDULED_CRON": "0 0 1 1 *"}),
-        "transformation": send(s.queue, {"transformation": "jms-byte"}),
+        "transformation": subscribe(s.queue, {"transformation": "jms-map-json"}),
         "retained message": send(s.topic, {"ActiveMQ.Retain": "true"}),
     })
 
@@ -116,6 +111,8 @@ def likely_mistakes(s):
         "an unknown ack mode": subscribe(s.queue, {"ack": "manual"}),
         "a malformed prefetch": subscribe(s.queue, {"activemq.prefetchSize": "x"}),
         "a durable subscription without a client-id": subscribe(s.topic, {"activemq.subscriptionName": "n"}),
+        "a misspelt kind of destination": send("/topics/" + s.name),
+        "noLocal on a queue": subscribe(s.queue, {"activemq.noLocal": "true"}),
         "a send to a wildcard": send(s.queue + ".*"),
     })
 

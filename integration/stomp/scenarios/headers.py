@@ -53,8 +53,13 @@ def only_version_1_2_has_the_ack_header(s):
 def the_standard_headers_arrive(s):
     return changed(s, {
         "correlation-id": "c-1", "reply-to": "/topic/replies", "type": "order", "content-type": "application/json",
-        "JMSXGroupID": "g", "priority": "7", "expires": "4102444800123",
+        "priority": "7", "expires": "4102444800123",
     })
+
+
+@scenario(DIFFERS)
+def a_message_names_its_group(s):
+    return echo(s, {"JMSXGroupID": "g"}).headers.get("JMSXGroupID")
 
 
 @scenario({})

@@ -1,0 +1,28 @@
+package stomp
+
+import (
+	"strings"
+
+	"github.com/restante-mq/restante/delivery"
+)
+
+func (c *connection) destinationOf(f *frame) (delivery.Destination, error) {
+	text, err := f.require("destination")
+	if err != nil {
+		return delivery.Destination{}, err
+	}
+	d, err := c.session.ParseDestination(spellDestination(text))
+	if err != nil {
+		return d, err
+	}
+	return d, checkDestination(d)
+}
+
+// setReplyTo resolves a temporary reply-to, whose name means something only on this connection. Any other is just text.
+func (c *connection) setReplyTo(m *delivery.Message) (err error) {
+	text := spellDestination(m.Properties[replyToHeader])
+	if strings.HasPrefix(text, "/temp-") || strings.HasPrefix(text, "/remote-temp-") {
+		m.ReplyTo, err = c.session.ParseDestination(text)
+	}
+	return err
+}
