@@ -39,6 +39,7 @@ func TestScenariosOnActiveMQ(t *testing.T) {
 		require.NoError(t, broker.Restart(t.Context()))
 		return broker.Addr()
 	})
+	runClients(t, broker.Addr())
 }
 
 func TestScenariosOnRestante(t *testing.T) {
@@ -51,7 +52,9 @@ func TestScenariosOnRestante(t *testing.T) {
 	}
 	broker := testserver.BuildRestante(t)
 	restart := func() string { return broker.Serve(flags...) }
-	play(t, python, "restante", restart(), restart)
+	address := restart()
+	runClients(t, address)
+	play(t, python, "restante", address, restart)
 }
 
 // play makes a subtest of each scenario's result. restart kills the broker, and
