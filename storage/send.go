@@ -15,6 +15,8 @@ type Receipt struct {
 	ID string
 	// Queues is the number of queues that the message was added to.
 	Queues int
+	// Feeds is the number of brokers for whose own subscribers it was stored.
+	Feeds int
 	// Duplicate says that the ID was known already, so nothing was added.
 	Duplicate bool
 	// Dead says that it is a duplicate of a dead letter, which stays dead until it is replayed.
@@ -141,6 +143,7 @@ func newResult(batch driver.Batch, result driver.BatchResult) Result {
 		confirmed.Receipts[i] = Receipt{ID: batch.Inserts[i].ID, Duplicate: result.Duplicate[i]}
 		if !result.Duplicate[i] {
 			confirmed.Receipts[i].Queues = countUsersQueues(batch.Inserts[i].Queues)
+			confirmed.Receipts[i].Feeds = len(batch.Inserts[i].Queues) - confirmed.Receipts[i].Queues
 		}
 	}
 	for _, i := range result.DeadDuplicates {

@@ -62,14 +62,14 @@ func (a *app) publishCommand() *cobra.Command {
 	command := s.complete(&cobra.Command{
 		Use:   "publish TOPIC [BODY]",
 		Short: "Store messages for each queue subscribed to a topic",
-		Long: `Store messages for each queue subscribed to a pattern that matches TOPIC. With no
-such queue, nothing is stored and no ID is printed.
+		Long: `Store messages for each queue subscribed to a pattern that matches TOPIC, and for
+the brokers' subscribers. With neither, nothing is stored and no ID is printed.
 
 ` + bodyHelp,
 		Example: `  restante subscribe billing 'orders.>'
   restante publish orders.eu.paid '{"sku": 7}'`,
 	})
-	command.Flags().BoolVar(&s.mandatory, "mandatory", false, "fail if no subscription matches")
+	command.Flags().BoolVar(&s.mandatory, "mandatory", false, "fail if no queue's subscription matches")
 	return command
 }
 
@@ -214,7 +214,7 @@ func (s *sender) idLines(receipts []storage.Receipt) [][]byte {
 			s.tell("Message %q is stored already, as a dead letter; nothing was added. To send it again, use restante dead replay.", receipt.ID)
 		case receipt.Duplicate:
 			s.tell("Message %q is stored already; nothing was added.", receipt.ID)
-		case receipt.Queues == 0:
+		case receipt.Queues+receipt.Feeds == 0:
 			s.unrouted++
 			continue
 		}
