@@ -3,6 +3,7 @@ package mochi
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,6 +29,8 @@ type pending struct {
 	search   *retainedSearch
 	// packetID is assigned when it is taken to be sent.
 	packetID uint16
+	// loan is nil unless the message is still in another session's queue.
+	loan *loan
 }
 
 func (p *pending) size() int64 {
@@ -55,6 +58,8 @@ type backlog struct {
 	// inflight maps each packet ID in use to the type of acknowledgement that it awaits.
 	inflight map[uint16]byte
 	lastID   uint16
+	// held has the shared subscriptions' messages of QoS 1 that are in flight, in order. They count towards size.
+	held []pending
 	// paused keeps messages from coming before the CONNACK, and retained ones before their SUBACK.
 	paused, started, closed bool
 	// shedding is true from when a publisher of QoS 0 gave up waiting until the backlog is empty. It drops such messages while full.
@@ -70,8 +75,9 @@ type backlog struct {
 func (b *backlog) push(p pending) (full bool) {
 	memory := &b.hook.backlogMemory
 	b.mu.Lock()
+	closed := b.closed
 	dropped := p.qos == 0 && !memory.fits(b.size, p.size()) && (b.shedding || memory.free() <= 0)
-	if !dropped && !b.closed {
+	if !dropped && !closed {
 		b.queue = append(b.queue, p)
 		b.chargeLocked(p)
 		b.wakeLocked()
@@ -80,6 +86,8 @@ func (b *backlog) push(p pending) (full bool) {
 	b.mu.Unlock()
 	if dropped {
 		b.discard(p.message, "it is too far behind for a message of QoS 0")
+	} else if closed {
+		b.giveUp(p)
 	}
 	return full
 }
@@ -113,14 +121,30 @@ func (b *backlog) wakeLocked() {
 	b.ready.Send()
 }
 
-// close discards what has not been sent.
+// close gives up what has not been sent or acknowledged.
 func (b *backlog) close() {
 	b.mu.Lock()
-	defer b.mu.Unlock()
+	left := slices.Concat(b.held, b.queue)
 	b.closed = true
-	b.refundLocked(b.queue...)
+	b.refundLocked(left...)
 	atomic.AddInt64(&b.hook.server.Info.Inflight, -int64(len(b.inflight)))
-	b.queue, b.inflight = nil, nil
+	b.queue, b.held, b.inflight = nil, nil, nil
+	b.mu.Unlock()
+	b.giveUp(left...)
+}
+
+// giveUp leaves the messages of shared subscriptions to other members, and discards the rest.
+func (b *backlog) giveUp(elements ...pending) {
+	var shared []pending
+	for _, p := range elements {
+		if p.loan != nil {
+			p.loan.settled <- false
+			b.hook.startHandOver(p.share)
+		} else if p.share != "" {
+			shared = append(shared, p)
+		}
+	}
+	b.hook.passOn(shared)
 }
 
 func (b *backlog) run() {
@@ -162,6 +186,10 @@ func (b *backlog) take() []pending {
 			b.lastID = nextPacketID(b.lastID, b.inflight)
 			p.packetID, b.inflight[b.lastID] = b.lastID, ackTypeFor(p.qos)
 			atomic.AddInt64(&b.hook.server.Info.Inflight, 1)
+		}
+		if p.qos == 1 && p.share != "" {
+			b.held = append(b.held, *p)
+			b.chargeLocked(*p)
 		}
 		size += p.size()
 	}
@@ -208,7 +236,7 @@ func (b *backlog) sendOne(w *writer, p *pending) error {
 	}
 	gone := m == nil || m.expiry > 0 && expired(m.expiry, time.Now().Unix())
 	if gone || p.onSubscribe && !h.hooks.OnACLCheck(b.client, m.topic, false) {
-		b.freePacketID(p.packetID)
+		b.freePacketID(p.packetID, false)
 		return nil
 	}
 	pk := p.applyTo(m.packet())
@@ -219,7 +247,7 @@ func (b *backlog) sendOne(w *writer, p *pending) error {
 	err := w.add(b.withAlias(pk))
 	switch {
 	case errors.Is(err, packets.ErrPacketTooLarge):
-		b.freePacketID(p.packetID)
+		b.freePacketID(p.packetID, false)
 		b.discard(m, "it is larger than the client's Maximum Packet Size")
 		return nil
 	case err == nil && p.onSubscribe:
@@ -262,13 +290,21 @@ func (b *backlog) discard(m *message, why string) {
 }
 
 // freePacketID ends an exchange, which makes room for the next message.
-func (b *backlog) freePacketID(packetID uint16) {
+func (b *backlog) freePacketID(packetID uint16, acknowledged bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.inflight[packetID] != 0 {
 		delete(b.inflight, packetID)
 		atomic.AddInt64(&b.hook.server.Info.Inflight, -1)
 		b.wakeLocked()
+	}
+	if at := slices.IndexFunc(b.held, func(p pending) bool { return p.packetID == packetID }); at >= 0 {
+		if l := b.held[at].loan; l != nil {
+			l.settled <- acknowledged
+		}
+		b.refundLocked(b.held[at])
+		copy(b.held[1:], b.held[:at]) // which is nothing, since clients acknowledge in order
+		b.held[0], b.held = pending{}, b.held[1:]
 	}
 }
 
@@ -286,7 +322,7 @@ func (b *backlog) handleAck(pk *packets.Packet) {
 	case kind == packets.Pubrec && !failed:
 		b.sendPacket(controlPacket(packets.Pubrel, pk.PacketID))
 	case awaited:
-		b.freePacketID(pk.PacketID)
+		b.freePacketID(pk.PacketID, true)
 		b.hook.hooks.OnQosComplete(b.client, *pk)
 	}
 }

@@ -30,6 +30,12 @@ type connection struct {
 	// ctx ends with the connection. peerCtx ends sooner, if reading ahead finds that the client has closed it.
 	ctx, peerCtx       context.Context
 	cancel, peerClosed context.CancelFunc
+	// connecting ends at the CONNACK, or with the connection.
+	connecting context.Context
+	connected  context.CancelFunc
+	// will is nil if it has none, or has dealt with it. settledWill is true in the second case.
+	will        atomic.Pointer[will]
+	settledWill atomic.Bool
 
 	intake  *delivery.Intake
 	backlog *backlog
@@ -61,6 +67,7 @@ func (h *hook) newConnection(client *mqtt.Client, r *reader) *connection {
 	c := &connection{hook: h, client: client, reader: r}
 	c.ctx, c.cancel = context.WithCancel(h.ctx)
 	c.peerCtx, c.peerClosed = context.WithCancel(c.ctx)
+	c.connecting, c.connected = context.WithCancel(c.ctx)
 	c.backlog = &backlog{connection: c, ready: async.NewSignal(), inflight: map[uint16]byte{}, paused: true}
 	c.intake = h.budget.Intake(delivery.Peer{CutOff: c.evictSlowSender, Holding: c.acksBlocked})
 	h.connections.Store(client, c)
@@ -150,6 +157,7 @@ func (h *hook) checkConnections() {
 			c.backlog.close() // its read loop may be waiting for room in it
 		}
 		if c.reader == nil && c.client.Closed() && !c.connacked.Load() {
+			h.spawn(func() { h.releaseWill(c) })
 			c.end() // mochi gave up on it without an OnDisconnect
 		} else if c.connacked.Load() {
 			c.evictIfSlow(now)
@@ -158,7 +166,7 @@ func (h *hook) checkConnections() {
 }
 
 // drop closes a connection without a reply, so that the client tries again. It is called on the
-// client's read loop. It closes the socket where it can, since mochi sends no will for a stopped client.
+// client's read loop.
 func (h *hook) drop(client *mqtt.Client, err error) {
 	h.logDrop(client, err)
 	switch c := h.connectionOf(client); {
@@ -178,7 +186,7 @@ func (h *hook) logDrop(client *mqtt.Client, err error) {
 	}
 }
 
-// closeSocket makes the read loop end and send the will.
+// closeSocket makes the read loop end.
 func (c *connection) closeSocket() {
 	c.dropped.Store(true)
 	c.cancel()

@@ -75,10 +75,8 @@ func (h *hook) endSession(ctx context.Context, clientID string) error {
 // OnClientExpired must not block. It runs in the server's event loop, which
 // next removes whichever client has that ID by then.
 func (h *hook) OnClientExpired(client *mqtt.Client) {
-	h.mu.RLock()
-	defer h.mu.RUnlock()
-	if !h.stopped && h.sessions[client.ID] != nil {
-		h.workers.Go(func() { h.eraseExpired(client) })
+	if h.session(client.ID) != nil {
+		h.spawn(func() { h.eraseExpired(client) })
 	}
 }
 
@@ -102,7 +100,9 @@ func (h *hook) erase(ctx context.Context, s *session) error {
 	}
 	for filter := range s.subscriptions {
 		h.server.Topics.Unsubscribe(filter, s.clientID)
+		h.unfollow(s.clientID, filter)
 	}
+	h.wills.endDelay(s.clientID)
 	clear(s.subscriptions)
 	clear(s.openInbound)
 	s.unacknowledged, s.openOutbound, s.expiry = nil, nil, 0
@@ -115,6 +115,9 @@ func (h *hook) erase(ctx context.Context, s *session) error {
 		return err
 	}
 	if err := h.save(ctx, s, sessionRecord{ClientID: s.clientID, Ended: true}); err != nil {
+		return err
+	}
+	if err := h.handOverAtEnd(ctx, s); err != nil {
 		return err
 	}
 	if err := h.removeQueue(ctx, s); err != nil {

@@ -32,7 +32,7 @@ func withBroker(ctx context.Context, file string, use func(address string)) erro
 	if err := server.AddHook(new(auth.AllowHook), nil); err != nil { // or your own, for logins
 		return err
 	}
-	if err := mochi.Attach(ctx, server, store, mochi.Options{}); err != nil {
+	if err := mochi.Attach(ctx, server, store, mochi.Options{Bridge: true}); err != nil {
 		return err
 	}
 

@@ -15,6 +15,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	mqtt "github.com/mochi-mqtt/server/v2"
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/restante-mq/restante/storage"
@@ -23,12 +24,14 @@ import (
 // This file defines what is stored, which later releases must still be able to read.
 const (
 	queuePrefix = "mqtt/"
+	feedName    = "mqtt"
 
 	// The record collections. A subscription or an exchange has its session's name as its topic.
 	sessionRecords      = "mqtt/sessions"
 	subscriptionRecords = "mqtt/subscriptions"
 	exchangeRecords     = "mqtt/exchanges"
 	retainedRecords     = "mqtt/retained"
+	willRecords         = "mqtt/wills"
 	// endingRecords has a sessionRecord for each request of [EndSession].
 	endingRecords = "mqtt/endings"
 
@@ -42,6 +45,10 @@ const (
 	topicHeader = "mqtt-topic"
 	// sessionsHeader holds the highest session number at the time the message was queued: see [session].
 	sessionsHeader = "mqtt-sessions"
+	// shareHeader names the shared subscription for which the message was queued.
+	shareHeader = "mqtt-share"
+	// willHeader holds a willRecord.
+	willHeader = "mqtt-will"
 
 	// maxNameLength leaves room for a prefix or a suffix.
 	maxNameLength = storage.MaxName - 100
@@ -243,4 +250,38 @@ func decodeMessage(m storage.Message) (packets.Packet, error) {
 		pk.Expiry = pk.Created + int64(expiry)
 	}
 	return pk, nil
+}
+
+// willRecord is what a will has beside its message.
+type willRecord struct {
+	ClientID string `json:"client_id"`
+	Username []byte `json:"username,omitempty"`
+	Listener string `json:"listener"`
+	// Delay is the Will Delay Interval in seconds. Due is zero while the client is connected.
+	Delay uint32    `json:"delay,omitempty"`
+	Due   time.Time `json:"due,omitzero"`
+}
+
+// encodeWill gives the record no TTL, since a will's expiry runs from when it is published.
+func encodeWill(w *will, due time.Time) storage.Message {
+	client, m := w.client, encodeMessage(w.packet(w.Will))
+	record, _ := json.Marshal(willRecord{ // it always encodes
+		ClientID: client.ID, Username: client.Properties.Username, Listener: client.Net.Listener, Delay: w.WillDelayInterval, Due: due,
+	})
+	m.ID, m.TTL, m.Headers[willHeader] = nameOf(client.ID), 0, string(record)
+	return m
+}
+
+func (h *hook) decodeWill(m storage.Message) (_ *will, due time.Time, _ error) {
+	var record willRecord
+	pk, err := decodeMessage(m)
+	if err := errors.Join(err, json.Unmarshal([]byte(m.Headers[willHeader]), &record)); err != nil {
+		return nil, due, err
+	}
+	client := h.server.NewClient(nil, record.Listener, record.ClientID, false)
+	client.Properties.Username = record.Username
+	return &will{client: client, properties: pk.Properties, Will: mqtt.Will{
+		Flag: 1, TopicName: pk.TopicName, Payload: pk.Payload, Qos: pk.FixedHeader.Qos, Retain: pk.FixedHeader.Retain,
+		User: pk.Properties.User, WillDelayInterval: record.Delay,
+	}}, record.Due, nil
 }

@@ -153,6 +153,8 @@ type wire struct {
 	mu   sync.RWMutex
 	down bool
 	hold atomic.Pointer[func()]
+	// loseAnswer makes the next commit of a write seem to fail, after it has happened.
+	loseAnswer atomic.Bool
 }
 
 // setDown returns once the calls in progress have ended.
@@ -189,5 +191,9 @@ func (w *wire) Apply(ctx context.Context, commit driver.Commit) (driver.CommitRe
 			(*hold)()
 		}
 	}
-	return w.Driver.Apply(ctx, commit)
+	result, err := w.Driver.Apply(ctx, commit)
+	if len(commit.Batches) > 0 && w.loseAnswer.Swap(false) {
+		return driver.CommitResult{}, driver.ErrOutcomeUnknown
+	}
+	return result, err
 }

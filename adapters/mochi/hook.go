@@ -27,13 +27,16 @@ import (
 //  3. A sessionConn sends a queue to its client (sessionconn.go) and tracks the exchanges in a
 //     window (window.go). A backlog does both for the messages in memory (backlog.go).
 //
+// Wills (will.go), the store's own topics (bridge.go) and what a member of a shared subscription
+// leaves behind (share.go, handover.go) join that path at step 2.
+//
 // Goroutines. Hook events run on the client's read loop, which is mochi's and which they may block.
 // While it is blocked, the reader has a goroutine that takes pings and acknowledgements. A backlog
 // has one that writes. A sessionConn has two: one sends, and one stores the acknowledgements.
 // Init starts the workers for periodic jobs.
 //
 // Locks, outermost first: ending, session.mu, a topic lock, retaining, copying, routing. These may be held
-// across calls to the store. hook.mu, and the mutex of a backlog, window, reader or index, never are.
+// across calls to the store. hook.mu, and the mutex of a backlog, window, reader, table or index, never are.
 // A method whose name ends in Locked needs its receiver's mutex.
 
 const checkInterval = 250 * time.Millisecond
@@ -51,6 +54,8 @@ type hook struct {
 	authenticators, selectors []mqtt.Hook
 	// anonymous is true if the server has no logins, so that a user name proves nothing.
 	anonymous bool
+	// restored is true once memory has all the stored sessions, so that it may be written back.
+	restored bool
 
 	budget     *delivery.Budget
 	ownsBudget bool
@@ -78,6 +83,11 @@ type hook struct {
 	// evicting keeps publishers that find the memory far over its limit from each evicting a subscriber.
 	evicting  sync.Mutex
 	postponed postponedQueue
+	filters   filterIndex
+	holders   holders
+	wills     willTable
+	// feed is nil without [Options.Bridge].
+	feed *storage.Feed
 
 	retained retainedIndex
 	// retaining keeps a new subscription from queueing a retained message behind its replacement.
@@ -100,7 +110,7 @@ func (*hook) Provides(event byte) bool {
 	switch event {
 	case mqtt.StoredClients, mqtt.OnConnectAuthenticate,
 		mqtt.OnSessionEstablish, mqtt.OnSessionEstablished, mqtt.OnDisconnect, mqtt.OnClientExpired,
-		mqtt.OnSubscribe, mqtt.OnSubscribed, mqtt.OnUnsubscribe,
+		mqtt.OnSubscribe, mqtt.OnSubscribed, mqtt.OnUnsubscribe, mqtt.OnUnsubscribed,
 		mqtt.OnPublish, mqtt.OnQosPublish, mqtt.OnSelectSubscribers, mqtt.OnRetainMessage,
 		mqtt.OnPacketRead, mqtt.OnPacketEncode, mqtt.OnPacketProcessed:
 		return true
@@ -114,7 +124,15 @@ func (*hook) Provides(event byte) bool {
 func (h *hook) StoredClients() ([]mochistorage.Client, error) {
 	h.wrapListeners()
 	h.arrangeHooks()
-	return nil, h.refuseOtherStorage()
+	if err := h.refuseOtherStorage(); err != nil {
+		return nil, err
+	}
+	h.publishDueWills()
+	h.every(checkInterval, h.publishDueWills)
+	if h.feed != nil {
+		h.feed.Start(h.routeFeed)
+	}
+	return nil, nil
 }
 
 // Init starts the periodic jobs.
@@ -130,7 +148,16 @@ func (h *hook) Init(any) error {
 
 // every starts a worker that runs a job at each interval, until Stop.
 func (h *hook) every(interval time.Duration, job func()) {
-	h.workers.Go(func() { async.Every(h.running, interval, func(time.Time) { job() }) })
+	h.spawn(func() { async.Every(h.running, interval, func(time.Time) { job() }) })
+}
+
+// spawn starts a worker, unless Stop has begun.
+func (h *hook) spawn(work func()) {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	if !h.stopped {
+		h.workers.Go(work)
+	}
 }
 
 // warnOnce returns a job that logs only the first of consecutive failures.
@@ -158,10 +185,15 @@ func (h *hook) Stop() error {
 		}
 	}
 	h.workers.Wait()
+	if h.feed != nil {
+		h.closeFeed()
+	}
 	if err := h.storePostponed(); err != nil {
 		h.Log.Error("stopping with wills or inline messages that could not be stored", "error", err)
 	}
-	h.finalRepair()
+	if h.restored {
+		h.finalRepair()
+	}
 	h.retained.close()
 	if h.ownsBudget {
 		h.budget.Close()

@@ -15,7 +15,7 @@ import (
 
 const (
 	// pendingOverhead estimates the bytes of a [pending].
-	pendingOverhead = 96
+	pendingOverhead = 112
 	// minBuffer is what each connection may have on its way out, however full the memory is.
 	minBuffer = 16 << 10
 	// maxExcess is how far backlogs may pass the limit before a subscriber is evicted. They can pass
@@ -79,6 +79,12 @@ func (b *backlog) isFull() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.fullLocked()
+}
+
+func (b *backlog) isClosed() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.closed
 }
 
 // refuses reports whether the backlog is full, for a publisher that does not wait.

@@ -3,7 +3,6 @@ package mochi
 import (
 	"bytes"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	mqtt "github.com/mochi-mqtt/server/v2"
@@ -15,8 +14,8 @@ import (
 const (
 	// messageOverhead estimates the bytes that a message takes in memory beside its content.
 	messageOverhead = 160
-	// maxCopies and maxCopiedBytes bound what subscription identifiers add to a commit.
-	maxCopies, maxCopiedBytes = 256, 8 << 20
+	// maxCopies and maxCopiedBytes bound what subscription identifiers add to a commit, and maxSharedBytes what shared subscriptions do.
+	maxCopies, maxCopiedBytes, maxSharedBytes = 256, 8 << 20, 128 << 20
 )
 
 // message is a PUBLISH in memory, shared by all the backlogs that have it.
@@ -78,10 +77,15 @@ type sendOptions struct {
 	// onSubscribe is true for a retained message that is sent for a new subscription.
 	onSubscribe bool
 	identifiers []int
+	// share names the shared subscription whose other members get the message if this one leaves it. It is empty at QoS 0.
+	share string
 }
 
 func sendOptionsFor(sub packets.Subscription, header packets.FixedHeader) sendOptions {
 	o := sendOptions{qos: min(sub.Qos, header.Qos), retain: header.Retain && sub.RetainAsPublished}
+	if o.qos > 0 {
+		o.share = shareOf(sub.Filter)
+	}
 	if sub.Identifiers == nil && sub.Identifier > 0 {
 		o.identifiers = []int{sub.Identifier}
 	}
@@ -101,9 +105,12 @@ func (o sendOptions) applyTo(pk packets.Packet) packets.Packet {
 
 // copySet groups sessions' queues by their send options, so that each group shares one stored message.
 type copySet struct {
-	all []storedCopy
-	// merged is true once there were too many copies. Subscription identifiers are then left out, and looked up at sending.
-	merged bool
+	copies []storedCopy
+	// size is that of the message.
+	size int64
+	// These become true in turn while there are too many copies. Without identifiers, those are looked up at sending.
+	// Without shares, a message stays with the member that was chosen.
+	withoutIdentifiers, withoutShares bool
 }
 
 type storedCopy struct {
@@ -112,37 +119,47 @@ type storedCopy struct {
 	lookUpIdentifiers bool
 }
 
-func (c *copySet) add(o sendOptions, queues ...string) {
-	if len(c.all) > maxCopies {
-		c.merge()
+func (c *copySet) add(o sendOptions, queue string) {
+	c.join(storedCopy{sendOptions: o}, queue)
+	if !c.withoutIdentifiers && c.exceeds(maxCopiedBytes) {
+		c.withoutIdentifiers = true
+		c.regroup()
 	}
-	lookUp := c.merged && len(o.identifiers) > 0
-	if lookUp {
-		o.identifiers = nil
+	if !c.withoutShares && c.exceeds(maxSharedBytes) {
+		c.withoutShares = true
+		c.regroup()
 	}
-	at := slices.IndexFunc(c.all, func(each storedCopy) bool {
-		return each.qos == o.qos && each.retain == o.retain && each.lookUpIdentifiers == lookUp && slices.Equal(each.identifiers, o.identifiers)
+}
+
+func (c *copySet) exceeds(bytes int64) bool {
+	return len(c.copies) > maxCopies || len(c.copies) > 1 && int64(len(c.copies))*c.size > bytes
+}
+
+func (c *copySet) regroup() {
+	separate := c.copies
+	c.copies = nil
+	for _, each := range separate {
+		c.join(each, each.queues...)
+	}
+}
+
+// join adds queues to the copy that has those options.
+func (c *copySet) join(o storedCopy, queues ...string) {
+	if c.withoutShares {
+		o.share = ""
+	}
+	if c.withoutIdentifiers && o.share == "" && len(o.identifiers) > 0 {
+		o.identifiers, o.lookUpIdentifiers = nil, true
+	}
+	at := slices.IndexFunc(c.copies, func(each storedCopy) bool {
+		return each.qos == o.qos && each.retain == o.retain && each.share == o.share &&
+			each.lookUpIdentifiers == o.lookUpIdentifiers && slices.Equal(each.identifiers, o.identifiers)
 	})
 	if at < 0 {
-		at, c.all = len(c.all), append(c.all, storedCopy{sendOptions: o, lookUpIdentifiers: lookUp})
+		o.queues = nil
+		at, c.copies = len(c.copies), append(c.copies, o)
 	}
-	c.all[at].queues = append(c.all[at].queues, queues...)
-}
-
-func (c *copySet) merge() {
-	separate := c.all
-	c.all, c.merged = nil, true
-	for _, each := range separate {
-		c.add(each.sendOptions, each.queues...)
-	}
-}
-
-// within returns the copies to store, merged if a message of that size would make them too large together.
-func (c *copySet) within(size int64) []storedCopy {
-	if !c.merged && len(c.all) > 1 && int64(len(c.all))*size > maxCopiedBytes {
-		c.merge()
-	}
-	return c.all
+	c.copies[at].queues = append(c.copies[at].queues, queues...)
 }
 
 func (c storedCopy) encode(pk *packets.Packet) storage.Message {
@@ -150,18 +167,16 @@ func (c storedCopy) encode(pk *packets.Packet) storage.Message {
 	if c.lookUpIdentifiers {
 		m.Headers[identifyHeader] = "1"
 	}
+	if c.share != "" {
+		m.Headers[shareHeader] = c.share
+	}
 	return m
 }
 
 // identifiersFor returns the identifiers of the client's subscriptions that match a topic.
 func identifiersFor(client *mqtt.Client, topic string) (identifiers []int) {
-	key := keyOf(topic)
 	for filter, sub := range client.State.Subscriptions.GetAll() {
-		levels := strings.Split(filter, "/")
-		if mqtt.IsSharedFilter(filter) && len(levels) > 2 {
-			levels = levels[2:]
-		}
-		if matched, _ := match(levels, key); matched && sub.Identifier > 0 {
+		if sub.Identifier > 0 && filterMatches(filter, topic) {
 			identifiers = append(identifiers, sub.Identifier)
 		}
 	}

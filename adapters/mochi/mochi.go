@@ -2,8 +2,8 @@
 //
 // A QoS 1 or 2 message is committed before its PUBACK or PUBREC, in a queue for
 // each persistent session that subscribes to it. Each client is sent a window of
-// its queue, in order. Sessions, subscriptions, retained messages and the state
-// of QoS 2 exchanges are stored as records. A message that is not stored goes to
+// its queue, in order. Sessions, subscriptions, retained messages, wills and the
+// state of QoS 2 exchanges are stored as records. A message that is not stored goes to
 // its subscriber's backlog, which is in memory, ordered and bounded.
 //
 // Add other hooks before Serve. This one puts itself last, so it stores a message
@@ -19,12 +19,14 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"time"
 
 	mqtt "github.com/mochi-mqtt/server/v2"
 	"github.com/mochi-mqtt/server/v2/packets"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/restante-mq/restante/delivery"
+	"github.com/restante-mq/restante/internal/private"
 	"github.com/restante-mq/restante/storage"
 )
 
@@ -46,6 +48,9 @@ type Options struct {
 	// none. Only that user may resume, replace or end the client's session. By default
 	// it is the user name, unless the server has mochi's auth.AllowHook.
 	Owner func(*mqtt.Client) string
+	// Bridge makes the server's topics the store's. A message to "plant/7/heat" then also reaches what
+	// subscribes to "plant.7.heat" in the store, and what any process publishes there reaches the clients.
+	Bridge bool
 }
 
 // Attach restores the server's sessions and retained messages from the store,
@@ -100,6 +105,12 @@ func newHook(ctx context.Context, server *mqtt.Server, store *storage.Store, opt
 		connectMemory: semaphore.NewWeighted(connectMemoryLimit),
 		sessions:      map[string]*session{}, admitted: map[string][]*connection{},
 		retained: retainedIndex{topics: server.Topics, budget: budget, limit: limits.Memory}, seed: maphash.MakeSeed(),
+		filters: filterIndex{byClient: map[string]map[string]*filterEntry{}, byShare: map[string]map[string]*filterEntry{}},
+		holders: holders{byShare: map[string]*offlineHolders{}},
+		wills:   willTable{all: map[string]*will{}, due: map[string]time.Time{}},
+	}
+	if options.Bridge {
+		h.feed = storage.Internal(private.Key{}).LastingFeed(store, feedName)
 	}
 	h.Log = server.Log
 	h.running, h.stop = context.WithCancel(h.ctx)

@@ -30,6 +30,9 @@ func (h *hook) OnPacketRead(client *mqtt.Client, pk packets.Packet) (packets.Pac
 	case c.dropped.Load():
 		return pk, packets.ErrRejectPacket // it was buffered, and would overtake the packet that failed
 	case c.evicted.Load() && kind != packets.Disconnect: // it is ignored
+	case kind == packets.Publish && h.exceedsReceiveMaximum(client, &pk):
+		h.Log.Warn("disconnecting a client that has more messages in flight than the server's Receive Maximum", "client", client.ID)
+		c.evict(packets.ErrReceiveMaximum) // mochi would close the socket at once, and the reset destroy the reason
 	case kind == packets.Publish:
 		if c.stored && pk.FixedHeader.Qos == 2 {
 			c.payloadChecksum = checksumOf(pk.Payload)
@@ -37,6 +40,11 @@ func (h *hook) OnPacketRead(client *mqtt.Client, pk packets.Packet) (packets.Pac
 		if h.checkTopic(client, &pk) {
 			return pk, nil
 		}
+	case kind == packets.Disconnect:
+		if cancelsWill(client, &pk) {
+			h.withWill(c, h.discardWill)
+		}
+		return pk, nil
 	case kind == packets.Pubrel && c.stored:
 		if err := h.handlePubrel(c, pk.PacketID); err != nil {
 			h.drop(client, err)
@@ -45,6 +53,11 @@ func (h *hook) OnPacketRead(client *mqtt.Client, pk packets.Packet) (packets.Pac
 		return pk, nil
 	}
 	return controlPacket(packets.Puback, 0), nil
+}
+
+// exceedsReceiveMaximum counts the QoS 2 exchanges that mochi has open for a client.
+func (h *hook) exceedsReceiveMaximum(client *mqtt.Client, pk *packets.Packet) bool {
+	return pk.FixedHeader.Qos > 0 && client.State.Inflight.Len() >= int(h.server.Options.Capabilities.ReceiveMaximum)
 }
 
 // isAck reports whether a packet acknowledges a PUBLISH or a PUBREL of the server's.
@@ -132,6 +145,14 @@ func checkPacket(parts net.Buffers) error {
 	default:
 		return nil
 	}
+}
+
+// completeDisconnect gives a DISCONNECT that ends with its reason an empty list of properties. mochi would not read the reason.
+func completeDisconnect(packet []byte) []byte {
+	if len(packet) == 3 && packet[0]>>4 == packets.Disconnect && packet[1] == 1 {
+		return []byte{packet[0], 2, packet[2], 0}
+	}
+	return packet
 }
 
 // checkSubscribe turns mochi's panic on a truncated SUBSCRIBE into an error. The

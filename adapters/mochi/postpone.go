@@ -14,61 +14,61 @@ import (
 
 const retryInterval = time.Second
 
-// postponedQueue has the wills and inline messages that met a database outage. Nobody can be
-// told to send them again, so they stay in memory, and are stored ahead of any later message.
+// postponedQueue has the wills, inline messages and the like that met a database outage. Nobody
+// can be told to send them again, so they stay in memory, and are stored ahead of any later message.
 type postponedQueue struct {
 	nonEmpty atomic.Bool
 	storing  singleflight.Group
 
 	mu    sync.Mutex
-	queue []*publication
+	queue []*change
 	size  int64
 }
 
-// memory estimates the bytes that a publication takes while it is postponed.
-func (p *publication) memory() int64 { return 4<<10 + p.message.size() }
+// memory estimates the bytes that a change takes while it is postponed.
+func (c *change) memory() int64 { return 4<<10 + c.size }
 
 func isOutage(err error) bool {
 	return errors.Is(err, storage.ErrUnavailable) || errors.Is(err, storage.ErrOutcomeUnknown) || errors.Is(err, context.DeadlineExceeded)
 }
 
-// commit stores a publication. In an outage it postpones one that cannot be refused.
-func (h *hook) commit(p *publication) error {
-	if p.batch.Len() == 0 {
+// commit stores a change. In an outage it postpones one that cannot be refused.
+func (h *hook) commit(c *change) error {
+	if c.batch.Len() == 0 {
 		return nil
 	}
-	if p.unrefusable && h.postponed.nonEmpty.Load() && h.postpone(p) {
+	if c.unrefusable && h.postponed.nonEmpty.Load() && h.postpone(c) {
 		return nil
 	}
 	err := h.storePostponed()
 	if err == nil {
-		err = h.storeOne(p)
+		err = h.storeOne(c)
 	}
-	if p.unrefusable && isOutage(err) && h.postpone(p) {
+	if c.unrefusable && isOutage(err) && h.postpone(c) {
 		h.Log.Warn("cannot store a will or an inline message; will keep trying", "error", err)
 		return nil
 	}
 	return err
 }
 
-func (h *hook) storeOne(p *publication) error {
-	err := h.apply(&p.batch)
+func (h *hook) storeOne(c *change) error {
+	err := h.apply(&c.batch)
 	if err == nil {
-		h.budget.Stored(p.queued)
+		h.budget.Stored(c.queued)
 	}
 	return err
 }
 
 // postpone reports false if a quarter of the memory limit is postponed already.
-func (h *hook) postpone(p *publication) bool {
+func (h *hook) postpone(c *change) bool {
 	q := &h.postponed
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.size >= h.limits.Memory/4 {
 		return false
 	}
-	p.postponed = true
-	q.queue, q.size = append(q.queue, p), q.size+p.memory()
+	c.postponed = true
+	q.queue, q.size = append(q.queue, c), q.size+c.memory()
 	q.nonEmpty.Store(true)
 	return true
 }
@@ -88,15 +88,15 @@ func (h *hook) storePostponed() error {
 	_, err, _ := q.storing.Do("", func() (any, error) {
 		for q.nonEmpty.Load() {
 			q.mu.Lock()
-			p := q.queue[0] // only this function removes any
+			c := q.queue[0] // only this function removes any
 			q.mu.Unlock()
-			if err := h.storeOne(p); isOutage(err) {
+			if err := h.storeOne(c); isOutage(err) {
 				return nil, err
 			} else if err != nil {
 				h.Log.Error("cannot store a will or an inline message", "error", err)
 			}
 			q.mu.Lock()
-			q.size -= p.memory()
+			q.size -= c.memory()
 			q.queue[0], q.queue = nil, q.queue[1:]
 			q.nonEmpty.Store(len(q.queue) > 0)
 			q.mu.Unlock()

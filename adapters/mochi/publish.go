@@ -22,13 +22,13 @@ func (h *hook) OnPublish(client *mqtt.Client, pk packets.Packet) (packets.Packet
 	if c == nil {
 		pk.Payload = bytes.Clone(pk.Payload) // the program may use its buffer again
 	}
-	p := &publication{pk: &pk, unrefusable: c == nil}
+	p := &publication{change: change{unrefusable: c == nil}, pk: &pk}
 	err := h.publish(c, p)
 	if errors.Is(err, errStoreFull) {
 		c.blockReadLoop(func() { err = c.intake.AwaitStore(c.peerCtx) })
 		if err == nil {
 			h.storeMeasured.Store(true)
-			p = &publication{pk: &pk, waitedForStore: true}
+			p = &publication{change: change{hasRoom: true}, pk: &pk}
 			err = h.publish(c, p)
 		}
 	}

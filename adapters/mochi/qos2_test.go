@@ -3,6 +3,7 @@ package mochi_test
 import (
 	"testing"
 
+	mqtt "github.com/mochi-mqtt/server/v2"
 	"github.com/mochi-mqtt/server/v2/packets"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -145,4 +146,18 @@ func TestMoreExchangesThanTheServersReceiveMaximumPassOneConnection(t *testing.T
 		c.take(payload)
 	}
 	assert.Zero(t, b.server.Info.Clone().Inflight)
+}
+
+func TestAClientPastTheReceiveMaximumCanReadWhyItIsDisconnected(t *testing.T) {
+	b := start(t, func(b *broker) { b.tune = func(c *mqtt.Capabilities) { c.ReceiveMaximum = 3 } })
+	pub := b.connect("pub", transient)
+	for packetID := range uint16(3) {
+		pub.ask(message(packetID+1, "t", "open", 2), packets.Pubrec)
+	}
+	pub.send(message(4, "t", "one too many", 2))
+	assert.Equal(t, packets.ErrReceiveMaximum.Code, pub.expect(packets.Disconnect, 0).ReasonCode)
+	received := b.server.Info.Clone().PacketsReceived
+	pub.send(bare(packets.Pubrel, 1)) // as from a client that has not read that far
+	fixture.Until(t, "the server has read on", func() bool { return b.server.Info.Clone().PacketsReceived > received })
+	pub.disconnect()
 }

@@ -106,6 +106,7 @@ func (r *reader) next() error {
 		return err
 	}
 	if err == nil {
+		r.parts[0] = completeDisconnect(r.parts[0])
 		err = checkPacket(r.parts)
 	}
 	if reason, ok := errors.AsType[packets.Code](err); ok {

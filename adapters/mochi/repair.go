@@ -141,12 +141,12 @@ func (h *hook) repairSubscriptions(ctx context.Context, s *session) (changed boo
 	return len(changes) > 0, h.writeRecords(ctx, subscriptionRecords, slices.Collect(maps.Values(changes)), pageSize)
 }
 
-// writeRecords sets records, in batches of the given size. It removes those that have no body.
+// writeRecords sets records, in batches of the given size. It removes those that have no topic.
 func (h *hook) writeRecords(ctx context.Context, collection string, records []storage.Message, batchSize int) error {
 	for part := range slices.Chunk(records, batchSize) {
 		var batch storage.Batch
 		for _, record := range part {
-			if record.Body == nil {
+			if record.Topic == "" {
 				batch.Remove(collection, record.ID)
 			} else {
 				batch.Set(collection, record)

@@ -7,63 +7,66 @@ import (
 	"sync/atomic"
 	"time"
 
-	mqtt "github.com/mochi-mqtt/server/v2"
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/restante-mq/restante/storage"
 )
 
-// restore loads sessions, subscriptions and retained messages. A session's queue and exchanges are read when its client connects.
+// restore loads sessions, subscriptions, wills and retained messages. A session's queue and exchanges are read when its client connects.
 func (h *hook) restore(ctx context.Context) error {
-	clients, err := h.restoreSessions(ctx)
-	if err == nil {
-		err = h.restoreSubscriptions(ctx, clients)
+	for _, step := range []func(context.Context) error{h.restoreWills, h.restoreSessions, h.endSessions, h.restoreRetained, h.prepareFeed} {
+		if err := step(ctx); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		err = h.endSessions(ctx)
-	}
-	if err == nil {
-		err = h.restoreRetained(ctx)
-	}
-	return err
+	h.restored = true
+	return nil
 }
 
-// restoreSessions returns the offline clients, by the names of their sessions.
-func (h *hook) restoreSessions(ctx context.Context) (map[string]*mqtt.Client, error) {
-	clients, now := map[string]*mqtt.Client{}, time.Now()
+// restoreSessions erases the ended sessions last, when the other members of their shared subscriptions are known.
+func (h *hook) restoreSessions(ctx context.Context) error {
+	sessions, now := map[string]*session{}, time.Now()
 	var updated []storage.Message
 	err := eachRecord(h.store.Get(ctx, sessionRecords), func(stored storage.Record, record sessionRecord) error {
 		wasConnected := record.Left.IsZero()
 		if wasConnected {
 			record.Left = now // nobody knows when the crash was, so its expiry runs from now
 		}
-		client, err := h.restoreSession(ctx, record, now)
-		if client != nil {
-			clients[stored.ID] = client
-			if wasConnected {
-				updated = append(updated, encodeRecord(stored.ID, stored.ID, record))
-			}
+		s := h.restoreSession(record, now)
+		sessions[stored.ID] = s
+		if wasConnected && s.live.Load() {
+			updated = append(updated, encodeRecord(stored.ID, stored.ID, record))
 		}
-		return err
+		return nil
 	})
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = h.writeRecords(ctx, sessionRecords, updated, storage.MaxBatch)
 	}
-	return clients, h.writeRecords(ctx, sessionRecords, updated, storage.MaxBatch)
+	if err == nil {
+		err = h.restoreSubscriptions(ctx, sessions)
+	}
+	for _, s := range sessions {
+		if err == nil && !s.live.Load() {
+			s.mu.Lock()
+			err = h.erase(ctx, s)
+			h.unlockSession(s)
+		}
+	}
+	return err
 }
 
-// restoreSession erases a session that has ended or expired, and then returns no client.
-func (h *hook) restoreSession(ctx context.Context, record sessionRecord, now time.Time) (*mqtt.Client, error) {
+// restoreSession returns a session that is not live if it has ended or expired.
+func (h *hook) restoreSession(record sessionRecord, now time.Time) *session {
 	s := h.lockSession(record.ClientID)
 	defer h.unlockSession(s)
 	s.stored = true
+	s.number.Store(record.Number)
+	h.raiseLastNumber(record.Number)
 	expiry := min(record.Expiry, h.server.Options.Capabilities.MaximumSessionExpiryInterval)
 	remaining := int64(expiry) - max(0, int64(now.Sub(record.Left)/time.Second))
 	if record.Ended || remaining <= 0 {
-		return nil, h.erase(ctx, s)
+		return s
 	}
-	s.number.Store(record.Number)
-	h.raiseLastNumber(record.Number)
 	s.live.Store(true)
 	owner := record.Username
 	if h.owner != nil {
@@ -76,16 +79,24 @@ func (h *hook) restoreSession(ctx context.Context, record sessionRecord, now tim
 	expireIn(client, uint32(remaining))
 	client.Stop(packets.ErrServerShuttingDown)
 	h.server.Clients.Add(client)
-	return client, nil
+	return s
 }
 
-func (h *hook) restoreSubscriptions(ctx context.Context, clients map[string]*mqtt.Client) error {
+func (h *hook) restoreSubscriptions(ctx context.Context, sessions map[string]*session) error {
 	return eachRecord(h.store.Get(ctx, subscriptionRecords), func(stored storage.Record, record subscriptionRecord) error {
-		if client := clients[stored.Topic]; client != nil {
-			h.session(client.ID).subscriptions[record.Filter] = record.subscription()
-			h.subscribe(client, record.subscription())
+		s, sub := sessions[stored.Topic], record.subscription()
+		if s == nil {
+			return nil
 		}
-		return nil
+		if share := shareOf(sub.Filter); share != "" {
+			h.noteHolder(s, share)
+		}
+		if !s.live.Load() {
+			return nil
+		}
+		s.subscriptions[sub.Filter] = sub
+		h.subscribe(s.client, sub)
+		return h.followRestored(ctx, s.clientID, sub)
 	})
 }
 

@@ -61,7 +61,7 @@ func (h *hook) retainAndRoute(p *publication) (err error) {
 	if !h.retains(p.pk) {
 		return h.route(p)
 	}
-	return h.retain(p, h.route)
+	return h.retain(p)
 }
 
 // retains reports whether a message is to be retained. An inline client may give an invalid topic.
@@ -69,8 +69,8 @@ func (h *hook) retains(pk *packets.Packet) bool {
 	return pk.FixedHeader.Retain && h.server.Options.Capabilities.RetainAvailable != 0 && validTopic(pk.TopicName)
 }
 
-// retain adds the message's record to the batch, calls commit, and then updates the index.
-func (h *hook) retain(p *publication, commit func(*publication) error) error {
+// retain adds the message's record to the batch, routes it, and then updates the index.
+func (h *hook) retain(p *publication) error {
 	m := p.message
 	topic := &h.topicLocks[maphash.String(h.seed, m.topic)%uint64(len(h.topicLocks))]
 	topic.Lock()
@@ -85,7 +85,7 @@ func (h *hook) retain(p *publication, commit func(*publication) error) error {
 		p.batch.Set(retainedRecords, h.encodeRetained(p.pk))
 		p.grows = former == nil || m.size() > former.size
 	}
-	if err := commit(p); err != nil {
+	if err := h.route(p); err != nil {
 		return err
 	}
 	h.retained.set(m, !p.postponed)
@@ -101,14 +101,8 @@ func (h *hook) encodeRetained(pk *packets.Packet) storage.Message {
 	return m
 }
 
-// OnRetainMessage stores a retained will, which passes no OnPublish. It also undoes mochi's
-// own retaining, which knows neither the memory limit nor the order of the commits.
+// OnRetainMessage undoes mochi's own retaining, which knows neither the memory limit nor the order of the commits.
 func (h *hook) OnRetainMessage(_ *mqtt.Client, pk packets.Packet, _ int64) {
-	if !routed(&pk) && h.retains(&pk) {
-		if err := h.publishWill(pk, func(p *publication) error { return h.retain(p, h.commit) }); err != nil {
-			h.Log.Error("cannot store a retained will", "client", pk.Origin, "error", err)
-		}
-	}
 	h.retained.mirror(pk.TopicName)
 }
 

@@ -1,7 +1,8 @@
 package mochi
 
 import (
-	"math/rand/v2"
+	"errors"
+	"maps"
 	"slices"
 
 	"github.com/google/uuid"
@@ -15,25 +16,38 @@ import (
 const (
 	// noClient is a client ID that no client has.
 	noClient = ""
-	// watchFilter, to which Attach subscribes noClient, makes mochi call OnSelectSubscribers for every
-	// message, wills included. It does so only for messages that match a shared subscription.
+	// watchFilter, to which Attach subscribes noClient, makes mochi call OnSelectSubscribers for
+	// every message. It does so only for messages that match a shared subscription.
 	watchFilter = "$share/restante/#"
 )
 
-// publication is a message on its way to its subscribers.
+// change is what one commit does to the store.
+type change struct {
+	batch storage.Batch
+	// unrefusable is true if nobody can be told to send its messages again, as for a will or an inline message.
+	unrefusable bool
+	// hasRoom is true if it need not wait at the store's limit: it has waited, or its messages are in the store already.
+	hasRoom bool
+	// size is the bytes of its messages, and queued those that it adds to queues.
+	size, queued int64
+	// grows is true if it adds anything to the store.
+	grows bool
+	// postponed is true if it is to be stored later: see [postponedQueue].
+	postponed bool
+}
+
+// publication is a message on its way to its subscribers. Several that share a commit have a change apart from their own.
 type publication struct {
+	change
 	pk      *packets.Packet
 	message *message
-	// unrefusable is true for a will or an inline message, which nobody can be told to send again.
-	unrefusable    bool
-	waitedForStore bool
+	// fed is its delivery, if it came by the feed.
+	fed *storage.Delivery
 
-	batch storage.Batch
-	// queued is the bytes that the batch adds to queues, and grows is true if it adds anything to the store.
-	queued int64
-	grows  bool
-	// postponed is true if the batch is to be stored later: see [postponedQueue].
-	postponed bool
+	recipients []recipient
+	inline     map[int]mqtt.InlineSubscription
+	// lastNumber is the highest session number when the recipients were chosen. Later sessions have other subscriptions.
+	lastNumber uint64
 	// full are the subscribers whose backlogs it has filled.
 	full []recipient
 }
@@ -45,110 +59,199 @@ type recipient struct {
 	backlog *backlog
 }
 
-// OnSelectSubscribers routes a message that passes no OnPublish, such as a will. It leaves mochi only the inline subscriptions to serve.
+func (r recipient) exists() bool  { return r.session != nil || r.backlog != nil }
+func (r recipient) stored() bool  { return r.session != nil }
+func (r recipient) offline() bool { return r.session != nil && r.session.conn.Load() == nil }
+func (r recipient) refuses() bool { return r.backlog != nil && r.qos > 0 && r.backlog.refuses() }
+
+// OnSelectSubscribers routes a message that has passed no OnPublish, such as the server's
+// statistics. It leaves mochi only the inline subscriptions to serve.
 func (h *hook) OnSelectSubscribers(subscribers *mqtt.Subscribers, pk packets.Packet) *mqtt.Subscribers {
 	if !routed(&pk) {
-		if err := h.publishWill(pk, h.route); err != nil {
-			h.Log.Error("cannot store a will, so it is not published", "client", pk.Origin, "error", err)
+		if err := h.routeUnseen(pk); err != nil {
+			h.Log.Error("cannot store a message, so it is not published", "client", pk.Origin, "error", err)
 		}
 	}
 	subscribers.Subscriptions, subscribers.Shared, subscribers.SharedSelected = nil, nil, nil
 	return subscribers
 }
 
-// publishWill passes a will to route or to retain.
-func (h *hook) publishWill(pk packets.Packet, publish func(*publication) error) error {
-	m, err := h.newMessage(&pk)
-	if err != nil {
+func (h *hook) routeUnseen(pk packets.Packet) (err error) {
+	p := &publication{change: change{unrefusable: true}, pk: &pk}
+	if pk.Origin != noClient {
+		return h.retainAndRoute(p)
+	}
+	if p.message, err = h.newMessage(&pk); err != nil {
 		return err
 	}
-	return publish(&publication{pk: &pk, message: m, unrefusable: true})
+	return h.route(p) // mochi retains its statistics by itself
 }
 
-// route commits the batch with a copy for each session's queue, and then pushes the message to the backlogs.
+// route commits the publication's change with a copy for each queue, and then pushes the message to the backlogs.
 func (h *hook) route(p *publication) error {
-	lastNumber := h.lastNumber.Load()
-	recipients := h.recipientsOf(p.pk)
-	if h.limits.Refuse && !p.unrefusable && slices.ContainsFunc(recipients, recipient.refuses) {
-		return errBehind
-	}
-	if err := h.storeCopies(p, recipients, lastNumber); err != nil {
+	if err := h.publishInStore(p); err != nil {
 		return err
 	}
+	err := errMemberGone
+	for errors.Is(err, errMemberGone) {
+		h.chooseRecipients(p)
+		if h.limits.Refuse && !p.unrefusable && slices.ContainsFunc(p.recipients, recipient.refuses) {
+			return errBehind
+		}
+		err = h.storeCopies(&p.change, p)
+	}
+	if err == nil {
+		h.push(p)
+	}
+	return err
+}
+
+// push gives a message to those of its recipients that have backlogs.
+func (h *hook) push(p *publication) {
 	if h.backlogMemory.farOverLimit() {
 		h.evictFurthestBehind()
 	}
-	for _, r := range recipients {
+	for _, r := range p.recipients {
 		full := r.backlog != nil && r.backlog.push(pending{sendOptions: r.sendOptions, message: p.message})
 		if full && (r.qos == 0 || p.unrefusable || !h.limits.Refuse) {
 			p.full = append(p.full, r)
 		}
 	}
-	return nil
 }
 
-func (r recipient) refuses() bool { return r.backlog != nil && r.qos > 0 && r.backlog.refuses() }
+// serveInline is for a message that does not pass through mochi, which would do this.
+func (h *hook) serveInline(p *publication) {
+	for _, inline := range p.inline {
+		client, _ := h.server.Clients.Get(mqtt.InlineClientId)
+		inline.Handler(client, inline.Subscription, *p.pk)
+	}
+}
 
-// storeCopies skips sessions numbered above lastNumber. They began after the recipients were chosen, and have other subscriptions.
-func (h *hook) storeCopies(p *publication, recipients []recipient, lastNumber uint64) error {
-	if p.batch.Len() == 0 && !slices.ContainsFunc(recipients, func(r recipient) bool { return r.session != nil }) {
+// storeCopies commits a change with the publications' copies for sessions. If it fails with errMemberGone, it has left the change as it was.
+func (h *hook) storeCopies(c *change, publications ...*publication) error {
+	if c.batch.Len() == 0 && !slices.ContainsFunc(publications, (*publication).hasCopies) {
 		return nil
 	}
 	h.routing.RLock()
 	defer h.routing.RUnlock()
-	var all copySet
-	for _, r := range recipients {
-		if s := r.session; s != nil && s.live.Load() && s.number.Load() <= lastNumber {
-			all.add(r.sendOptions, s.queue)
-		}
+	if slices.ContainsFunc(publications, (*publication).hasLostMember) {
+		return errMemberGone
 	}
-	for _, c := range all.within(p.message.size()) {
-		m := forSessionsUpTo(lastNumber, c.encode(p.pk))
-		if p.unrefusable {
-			m.ID = uuid.NewString() // so that a retry does not store it twice
-		}
-		p.batch.SendTo(c.queues, m, storage.Internal(private.Key{}).Untraced())
-		p.queued, p.grows = p.queued+p.message.size()*int64(len(c.queues)), true
+	for _, p := range publications {
+		c.addCopies(p)
 	}
-	if p.grows && h.limits.Store > 0 && !p.unrefusable && !p.waitedForStore && (!h.storeMeasured.Load() || h.budget.StoreFull()) {
+	if c.grows && h.limits.Store > 0 && !c.unrefusable && !c.hasRoom && (!h.storeMeasured.Load() || h.budget.StoreFull()) {
 		return errStoreFull
 	}
-	return h.commit(p)
+	err := h.commit(c)
+	for _, p := range publications {
+		for _, r := range p.recipients {
+			if r.share != "" && p.queuesFor(r) { // after an error too, since the outcome may be unknown
+				h.noteHolder(r.session, r.share)
+			}
+		}
+	}
+	return err
 }
 
-// recipientsOf calls the other hooks, so it must run outside the routing lock.
-func (h *hook) recipientsOf(pk *packets.Packet) []recipient {
-	subscribers := h.server.Topics.Subscribers(pk.TopicName)
+func (p *publication) hasCopies() bool { return slices.ContainsFunc(p.recipients, recipient.stored) }
+
+// queuesFor reports whether the recipient has a session, and still the one for which it was chosen.
+func (p *publication) queuesFor(r recipient) bool {
+	return r.stored() && r.session.live.Load() && r.session.number.Load() <= p.lastNumber
+}
+
+func (p *publication) hasLostMember() bool {
+	return slices.ContainsFunc(p.recipients, func(r recipient) bool { return r.share != "" && r.stored() && !p.queuesFor(r) })
+}
+
+func (c *change) addCopies(p *publication) {
+	all := copySet{size: p.message.size()}
+	for _, r := range p.recipients {
+		if p.queuesFor(r) {
+			all.add(r.sendOptions, r.session.queue)
+		}
+	}
+	for _, each := range all.copies {
+		c.batch.SendTo(each.queues, c.identified(forSessionsUpTo(p.lastNumber, each.encode(p.pk))), storage.Internal(private.Key{}).Untraced())
+		c.queued, c.grows = c.queued+all.size*int64(len(each.queues)), true
+	}
+	c.size += all.size
+}
+
+// identified gives a message an ID if the change may be tried again, so that it is not stored twice.
+func (c *change) identified(m storage.Message) storage.Message {
+	if c.unrefusable {
+		m.ID = uuid.NewString()
+	}
+	return m
+}
+
+// chooseRecipients gives each client one copy for all its own subscriptions, and one for each shared subscription that it is chosen from.
+func (h *hook) chooseRecipients(p *publication) {
+	subscribers := h.subscribersOf(p)
+	p.recipients, p.inline = make([]recipient, 0, len(subscribers.Subscriptions)), subscribers.InlineSubscriptions
+	for clientID, sub := range subscribers.Subscriptions {
+		p.addRecipient(h.recipientFor(clientID, sub, p.pk))
+	}
+	for _, members := range subscribers.Shared {
+		p.addRecipient(h.chooseMember(members, subscribers.SharedSelected, p.pk, recipient.exists))
+	}
+}
+
+func (p *publication) addRecipient(r recipient) {
+	if r.exists() {
+		p.recipients = append(p.recipients, r)
+	}
+}
+
+// subscribersOf calls the other hooks, so it must run outside the routing lock.
+func (h *hook) subscribersOf(p *publication) *mqtt.Subscribers {
+	p.lastNumber = h.lastNumber.Load()
+	subscribers := h.server.Topics.Subscribers(p.pk.TopicName)
 	delete(subscribers.Shared[watchFilter], noClient)
 	if len(subscribers.Shared[watchFilter]) == 0 {
 		delete(subscribers.Shared, watchFilter)
 	}
+	h.filters.correct(subscribers, p.pk.TopicName)
+	if subscribers.Subscriptions[p.pk.Origin].NoLocal {
+		h.mergeAgain(subscribers, p.pk.Origin, p.pk.TopicName, func(sub packets.Subscription) bool { return sub.NoLocal })
+	}
+	if p.fed != nil {
+		h.dropNewer(subscribers, p)
+	}
 	for _, selector := range h.selectors {
-		subscribers = selector.OnSelectSubscribers(subscribers, *pk)
+		subscribers = selector.OnSelectSubscribers(subscribers, *p.pk)
 	}
-	chosen := subscribers.Subscriptions
-	if chosen == nil {
-		chosen = map[string]packets.Subscription{}
+	return subscribers
+}
+
+// dropNewer leaves out the subscriptions that were made after a message of the feed was published.
+func (h *hook) dropNewer(subscribers *mqtt.Subscribers, p *publication) {
+	isNewer := func(clientID string, sub packets.Subscription) bool {
+		return h.filters.beganAfter(clientID, sub.Filter, p.fed)
 	}
-	if chosen[pk.Origin].NoLocal {
-		delete(chosen, pk.Origin)
+	for clientID, merged := range maps.Clone(subscribers.Subscriptions) {
+		if isNewer(clientID, merged) {
+			h.mergeAgain(subscribers, clientID, p.pk.TopicName, func(sub packets.Subscription) bool { return isNewer(clientID, sub) })
+		}
 	}
 	for _, members := range subscribers.Shared {
-		if clientID := h.chooseMember(members, subscribers.SharedSelected, pk); clientID != noClient {
-			sub, has := chosen[clientID]
-			if !has {
-				sub = members[clientID]
-			}
-			chosen[clientID] = sub.Merge(members[clientID])
+		maps.DeleteFunc(members, isNewer)
+	}
+	maps.DeleteFunc(subscribers.InlineSubscriptions, func(id int, inline mqtt.InlineSubscription) bool {
+		return isNewer(inlineSubscriber(id), inline.Subscription)
+	})
+}
+
+// mergeAgain takes some of a client's subscriptions out of the one that mochi has made of them all.
+func (h *hook) mergeAgain(subscribers *mqtt.Subscribers, clientID, topicName string, leaveOut func(packets.Subscription) bool) {
+	delete(subscribers.Subscriptions, clientID)
+	for _, sub := range h.filters.subscriptionsOf(clientID) {
+		if !leaveOut(sub) && !mqtt.IsSharedFilter(sub.Filter) && filterMatches(sub.Filter, topicName) {
+			mergeInto(subscribers.Subscriptions, clientID, sub)
 		}
 	}
-	recipients := make([]recipient, 0, len(chosen))
-	for clientID, sub := range chosen {
-		if r := h.recipientFor(clientID, sub, pk); r.session != nil || r.backlog != nil {
-			recipients = append(recipients, r)
-		}
-	}
-	return recipients
 }
 
 // recipientFor returns no session and no backlog for a client that does not get the message. The ACL
@@ -166,40 +269,4 @@ func (h *hook) recipientFor(clientID string, sub packets.Subscription, pk *packe
 		r.backlog = c.backlog
 	}
 	return r
-}
-
-// chooseMember picks a member of a shared subscription, at random among those of the highest rank.
-func (h *hook) chooseMember(members, preferred map[string]packets.Subscription, pk *packets.Packet) string {
-	const (
-		none    = iota
-		offline // but with a persistent session
-		behind
-		connected
-		selected // by another hook
-	)
-	chosen, best, ties := noClient, none, 0
-	for clientID, sub := range members {
-		r, rank := h.recipientFor(clientID, sub, pk), connected
-		_, prefers := preferred[clientID]
-		switch {
-		case r.session == nil && r.backlog == nil:
-			continue
-		case r.session != nil && r.session.conn.Load() == nil:
-			rank = offline
-		case prefers:
-			rank = selected
-		case r.backlog != nil && r.backlog.isFull():
-			rank = behind
-		}
-		if rank > best {
-			best, ties = rank, 0
-		}
-		if rank == best {
-			ties++
-			if rand.IntN(ties) == 0 {
-				chosen = clientID
-			}
-		}
-	}
-	return chosen
 }

@@ -16,15 +16,6 @@ import (
 
 func aliased(pk *packet) { pk.Properties.TopicAlias, pk.Properties.TopicAliasFlag = 1, true }
 
-// willing gives a CONNECT a will whose payload is "gone".
-func willing(topic string, qos byte, retain bool, delay uint32) func(*packet) {
-	return func(pk *packet) {
-		c := &pk.Connect
-		c.WillFlag, c.WillTopic, c.WillPayload, c.WillQos, c.WillRetain = true, topic, []byte("gone"), qos, retain
-		c.WillProperties.WillDelayInterval = delay
-	}
-}
-
 // guard is a user's hook. It bars the topic "secret" while locked, and rewrites or rejects some payloads.
 type guard struct {
 	mqtt.HookBase
@@ -157,60 +148,42 @@ func TestNoLocalSurvivesACrash(t *testing.T) {
 	c.take("another's")
 }
 
-func TestASharedSubscriptionPrefersAConnectedMember(t *testing.T) {
-	const shared = "$share/group/t"
+func TestAFilterThatEndsInBothWildcardsMatchesItsParentLevel(t *testing.T) {
 	b := start(t)
-	b.offline("a", shared, 1)
-	b.offline("b", shared, 1)
-	b.offline("keeps nothing", shared, 0)
-	b.offline("other group", "$share/restante/#", 1)
+	b.offline("stored", "a/+/#", 1)
 	b.crash()
+	live, member, both, gone := b.connect("live", transient), b.connect("member", transient), b.connect("both", transient), b.connect("gone", transient)
+	live.subscribe("+/+/#", 1)
+	member.subscribe("$share/g/a/+/#", 1)
+	both.subscribeWith(packets.Subscription{Filter: "a/+/#", Qos: 1, Identifier: 1})
+	both.subscribeWith(packets.Subscription{Filter: "a/+", Identifier: 2})
+	gone.subscribe("a/+/#", 1)
+	gone.subscribe("end", 1)
+	gone.ask(unsubscription("a/+/#"), packets.Unsuback)
 	pub := b.connect("pub", transient)
-	pub.publishAll("t", numbers(0, 40))
-	forA, forB := b.pending("a"), b.pending("b")
-	assert.Equal(t, 40, forA+forB)
-	assert.Equal(t, 40, b.pending("other group"))
-
-	live := b.connect("live", transient)
-	live.subscribe(shared, 1)
-	for i, payload := range numbers(40, 80) {
-		pub.publish("t", payload, byte(i%2))
-		live.take(payload)
+	for _, topic := range []string{"a", "$a/b", "a/b", "a/b/c", "end"} {
+		pub.publish(topic, topic, 1)
 	}
-	live.disconnect()
-	b.awaitConnected(1)
-
-	a := b.resume("a")
-	pub.publishAll("t", numbers(80, 100))
-	assert.Equal(t, forB, b.pending("b"))
-	got := append(a.takeSorted(forA+20), b.resume("b").takeSorted(forB)...)
-	assert.ElementsMatch(t, append(numbers(0, 40), numbers(80, 100)...), got)
+	for _, sub := range []*client{b.resume("stored"), live, member} {
+		sub.take("a/b", "a/b/c")
+	}
+	parent := both.take("a/b")
+	assert.Equal(t, []int{1, 2}, parent.Properties.SubscriptionIdentifier)
+	assert.EqualValues(t, 1, parent.FixedHeader.Qos)
+	both.take("a/b/c")
+	gone.take("end")
 }
 
-func TestAWillIsStoredWhenItIsPublished(t *testing.T) {
-	t.Parallel()
-	for name, delay := range map[string]uint32{"at once": 0, "delayed": 1} {
-		t.Run(name, func(t *testing.T) {
-			b := start(t)
-			b.offline("sub", "will/+", 2)
-			live := b.connect("live", transient)
-			live.subscribe("will/+", 1)
-			b.connect("polite", willing("will/polite", 1, true, delay)).disconnect()
-			b.connect("alive", willing("will/alive", 1, true, delay))
-			b.connect("dying", willing("will/dying", 2, true, delay)).conn.Close()
-			assert.Equal(t, "will/dying", live.take("gone").TopicName)
-			b.awaitRecords("retained", 1)
-
-			b.crash()
-			assert.Equal(t, 1, b.pending("sub"))
-			will := b.resume("sub").take("gone")
-			assert.Equal(t, "will/dying", will.TopicName)
-			assert.EqualValues(t, 2, will.FixedHeader.Qos)
-			assert.Zero(t, will.Properties.MessageExpiryInterval)
-			late := b.connect("late")
-			late.subscribe("will/+", 1)
-			assert.True(t, late.take("gone").FixedHeader.Retain)
-		})
+func TestNoLocalHoldsOnlyForItsOwnSubscription(t *testing.T) {
+	b := start(t)
+	for _, c := range []*client{b.connect("stored"), b.connect("live", transient)} {
+		c.subscribeWith(packets.Subscription{Filter: "t/#", Qos: 2, NoLocal: true, Identifier: 1})
+		c.subscribeWith(packets.Subscription{Filter: "t/echo", Qos: 1, Identifier: 2})
+		c.publish("t/other", "not for itself", 2)
+		c.publish("t/echo", "for itself", 2)
+		own := c.take("for itself")
+		assert.Equal(t, []int{2}, own.Properties.SubscriptionIdentifier)
+		assert.EqualValues(t, 1, own.FixedHeader.Qos)
 	}
 }
 

@@ -29,6 +29,8 @@ type session struct {
 	owner string
 	// conn is nil while its client is offline.
 	conn atomic.Pointer[sessionConn]
+	// shares names the shared subscriptions of which its queue may hold messages. holders.mu guards it.
+	shares map[string]bool
 
 	// mu is held through each change to the session in the store, and guards the rest.
 	mu sync.Mutex
@@ -130,16 +132,14 @@ func (h *hook) ifPersistent(client *mqtt.Client, do func(*sessionConn) error) er
 }
 
 // OnSessionEstablish follows authentication, and precedes the CONNACK.
-func (h *hook) OnSessionEstablish(client *mqtt.Client, _ packets.Packet) {
+func (h *hook) OnSessionEstablish(client *mqtt.Client, connect packets.Packet) {
 	c := h.ensureConnection(client)
 	if !c.admitted && !h.admit(c) { // a hook that was added after Serve has let it in
 		client.Stop(packets.ErrNotAuthorized)
 		client.ID = noClient // or mochi would next end the session that has its ID
 		return
 	}
-	if !persistent(client) {
-		client.Properties.Will.WillDelayInterval = 0 // mochi would keep the will past the session's end
-	}
+	c.will.Store(takeWill(client, &connect))
 	s := h.lockSession(client.ID)
 	defer h.unlockSession(s)
 	s.client = client
@@ -148,7 +148,12 @@ func (h *hook) OnSessionEstablish(client *mqtt.Client, _ packets.Packet) {
 		stopSoon(former, packets.ErrSessionTakenOver) // mochi next writes it a DISCONNECT
 	}
 	if err != nil {
-		h.logDrop(client, errors.Join(err, h.server.SendConnack(client, packets.ErrServerUnavailable, false, nil)))
+		code := packets.ErrServerUnavailable
+		if errors.Is(err, storage.ErrTooLarge) && client.Properties.ProtocolVersion == 5 {
+			code = packets.ErrPacketTooLarge
+		}
+		h.logDrop(client, errors.Join(err, h.server.SendConnack(client, code, false, nil)))
+		h.noteOffline(s)
 		client.Stop(err)
 		// mochi lists the refused client in the session's place, and must expire it no sooner.
 		expireIn(client, min(s.expiry, h.server.Options.Capabilities.MaximumSessionExpiryInterval))
@@ -176,9 +181,12 @@ func (h *hook) establish(s *session, c *connection) error {
 		resumed = !ending
 	}
 	if !resumed {
-		if err := h.cleanStart(s, client); err != nil || !persistent(client) {
+		if err := h.cleanStart(s, client); err != nil {
 			return err
 		}
+	}
+	if err := h.replaceWill(s, c.will.Load(), resumed); err != nil || !resumed && !persistent(client) {
+		return err
 	}
 	sc := h.newSessionConn(s, c, resumed)
 	if resumed {
@@ -250,6 +258,7 @@ func (h *hook) OnSessionEstablished(client *mqtt.Client, _ packets.Packet) {
 		return
 	}
 	c.connacked.Store(true)
+	c.connected()
 	if c.reader != nil && c.reader.listener.open.Err() != nil {
 		// The listener's Close missed it while its session was being stored, and would wait for it to leave.
 		_ = h.server.DisconnectClient(client, packets.ErrServerShuttingDown)
@@ -260,6 +269,7 @@ func (h *hook) OnSessionEstablished(client *mqtt.Client, _ packets.Packet) {
 		// mochi copied the former client's subscriptions, which may have been in the middle of a change.
 		for _, sub := range sc.session.subscriptions {
 			h.subscribe(client, sub)
+			h.startHandOver(shareOf(sub.Filter))
 		}
 		sc.start()
 		return nil
@@ -270,10 +280,22 @@ func (h *hook) OnSessionEstablished(client *mqtt.Client, _ packets.Packet) {
 }
 
 func (h *hook) OnDisconnect(client *mqtt.Client, _ error, expire bool) {
-	if c := h.connectionOf(client); c != nil {
-		defer c.end()
-		c.backlog.close()
+	c := h.connectionOf(client)
+	if c == nil {
+		h.leaveSession(client, expire)
+		return
 	}
+	defer c.end()
+	c.connected()
+	c.backlog.close()
+	h.leaveSession(client, expire)
+	h.releaseWill(c)
+	if c.settledWill.Load() {
+		c.awaitSuccessors()
+	}
+}
+
+func (h *hook) leaveSession(client *mqtt.Client, expire bool) {
 	if h.sessionConnOf(client) == nil {
 		return // had it waited for the lock, mochi might then remove a newer client in this one's place
 	}
@@ -283,6 +305,7 @@ func (h *hook) OnDisconnect(client *mqtt.Client, _ error, expire bool) {
 			h.server.UnsubscribeClient(client)
 			return h.erase(h.ctx, sc.session)
 		}
+		h.noteOffline(sc.session)
 		record := h.recordOf(sc.connection)
 		record.Left, sc.session.expiry = time.Now(), record.Expiry
 		return h.save(h.ctx, sc.session, record)

@@ -252,6 +252,11 @@ func (sc *sessionConn) send(deliveries []*storage.Delivery) error {
 			err = errEarlierSession
 		}
 		if err == nil && !sc.hook.hooks.OnACLCheck(sc.client, pk.TopicName, false) {
+			if passed, err := sc.passOnDenied(d); err != nil {
+				return err
+			} else if passed {
+				continue
+			}
 			err = errDenied
 		}
 		if d.Headers[identifyHeader] != "" {

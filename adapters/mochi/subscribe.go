@@ -65,6 +65,9 @@ func (h *hook) OnSubscribed(client *mqtt.Client, pk packets.Packet, reasons []by
 	c := h.connectionOf(client)
 	if c == nil {
 		for _, sub := range pk.Filters {
+			if client.Net.Inline {
+				h.followUnstored(inlineSubscriber(sub.Identifier), sub)
+			}
 			if err := h.sendRetainedInline(client, sub); err != nil {
 				h.Log.Error("cannot read an inline subscription's retained messages", "filter", sub.Filter, "error", err)
 			}
@@ -86,12 +89,17 @@ func (h *hook) OnSubscribed(client *mqtt.Client, pk packets.Packet, reasons []by
 	c.subscribing = nil
 	err := h.withSession(client, func(sc *sessionConn) error {
 		if sc == nil {
+			h.followUnstored(client.ID, granted...)
 			return h.sendRetained(c, nil, &storage.Batch{}, granted)
 		}
 		return h.storeSubscriptions(sc, granted)
 	})
 	if err != nil {
 		h.drop(client, err)
+		return
+	}
+	for _, sub := range granted {
+		h.startHandOver(shareOf(sub.Filter))
 	}
 }
 
@@ -114,7 +122,11 @@ func (h *hook) storeSubscriptions(sc *sessionConn, granted []packets.Subscriptio
 	for _, sub := range granted {
 		batch.Set(subscriptionRecords, s.encodeSubscription(sub))
 	}
-	if err := h.sendRetained(sc.connection, sc, &batch, granted); err != nil {
+	err := h.follow(h.ctx, s.clientID, granted...)
+	if err == nil {
+		err = h.sendRetained(sc.connection, sc, &batch, granted)
+	}
+	if err != nil {
 		h.undoSubscriptions(sc, granted)
 		return err
 	}
@@ -129,8 +141,10 @@ func (h *hook) undoSubscriptions(sc *sessionConn, granted []packets.Subscription
 	for _, sub := range granted {
 		if former, existed := sc.session.subscriptions[sub.Filter]; existed {
 			h.subscribe(sc.client, former)
+			h.filters.add(sc.client.ID, former, false)
 			continue
 		}
+		h.unfollow(sc.client.ID, sub.Filter)
 		sc.client.State.Subscriptions.Delete(sub.Filter)
 		if h.server.Topics.Unsubscribe(sub.Filter, sc.client.ID) {
 			atomic.AddInt64(&h.server.Info.Subscriptions, -1)
@@ -165,4 +179,15 @@ func (h *hook) OnUnsubscribe(client *mqtt.Client, pk packets.Packet) packets.Pac
 		pk.Filters = nil
 	}
 	return pk
+}
+
+// OnUnsubscribed follows an UNSUBSCRIBE, and the end of a client's session in mochi.
+func (h *hook) OnUnsubscribed(client *mqtt.Client, pk packets.Packet) {
+	for _, sub := range pk.Filters {
+		if client.Net.Inline {
+			h.unfollow(inlineSubscriber(sub.Identifier), sub.Filter)
+		} else if _, refused := client.State.Subscriptions.Get(sub.Filter); !refused {
+			h.unfollow(client.ID, sub.Filter)
+		}
+	}
 }

@@ -44,5 +44,5 @@ func attachRestante(ctx context.Context, server *mqtt.Server, path string) (func
 	if err != nil {
 		return server.Close, err
 	}
-	return func() error { return errors.Join(server.Close(), store.Close()) }, mochi.Attach(ctx, server, store, mochi.Options{})
+	return func() error { return errors.Join(server.Close(), store.Close()) }, mochi.Attach(ctx, server, store, mochi.Options{Bridge: true})
 }

@@ -48,7 +48,7 @@ func startMQTT(ctx context.Context, g *group, listener net.Listener) (func(), er
 	auth := &authHook{gate: &g.Gate, server: server}
 	err = server.AddHook(auth, nil)
 	if err == nil {
-		err = mochi.Attach(ctx, server, g.Store, mochi.Options{Budget: budget, Owner: auth.owner})
+		err = mochi.Attach(ctx, server, g.Store, mochi.Options{Budget: budget, Owner: auth.owner, Bridge: true})
 	}
 	if err == nil {
 		err = server.AddListener(accepter)
