@@ -23,7 +23,9 @@ func TestConformance(t *testing.T) {
 }
 
 func TestConformanceOnTheCallersPoolInASchema(t *testing.T) {
-	open := mssql.Use(testserver.OpenDB(t, newDatabase(t)))
+	db := testserver.OpenDB(t, newDatabase(t))
+	db.SetMaxIdleConns(16) // Babelfish is slow to parse on a new connection
+	open := mssql.Use(db)
 	storagetest.Run(t, func(*testing.T) storagetest.Database {
 		return storagetest.Database{Open: open, Schema: "Post-Office"}
 	})
