@@ -74,7 +74,7 @@ func Run(ctx context.Context, store *storage.Store, queue string, target Target,
 		return err
 	}
 	log := options.Logger.With("queue", queue, "target", target.String())
-	from := &source{store: store, queue: queue, lease: options.Lease, log: log, outage: outage{of: "database", log: log}}
+	from := &queueSide{store: store, queue: queue, lease: options.Lease, log: log, outage: outage{of: "database", log: log}}
 	to := &sender{target: target, timeout: options.Timeout, outage: outage{of: "broker", log: log}}
 	defer to.disconnect()
 
@@ -90,7 +90,7 @@ func Run(ctx context.Context, store *storage.Store, queue string, target Target,
 
 // forward receives, sends and settles one window after another. It uses no
 // [storage.Consumer], which would hold prefetched messages while the broker is down.
-func forward(ctx context.Context, from *source, to *sender, window int) error {
+func forward(ctx context.Context, from *queueSide, to *sender, window int) error {
 	for ctx.Err() == nil {
 		if err := to.connect(ctx); err != nil {
 			to.outage.wait(ctx, err)

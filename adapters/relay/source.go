@@ -2,119 +2,79 @@ package relay
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"log/slog"
-	"sync"
+	"strconv"
 	"time"
 
-	"github.com/restante-mq/restante/internal/async"
 	"github.com/restante-mq/restante/storage"
 )
 
-// source is the store's side of a relay.
-type source struct {
-	store  *storage.Store
-	queue  string
-	lease  time.Duration
-	log    *slog.Logger
-	outage outage
+// Source is a place on a broker that messages are taken from.
+type Source interface {
+	// Open tries once to connect and subscribe. ctx bounds only that try. It marks
+	// wrong credentials and a missing place with [ErrSettings]. Any other error is an outage.
+	Open(ctx context.Context, reading Reading) (Reader, error)
+	// String names the place, without credentials.
+	String() string
 }
 
-// receive waits for messages. It returns none, and no error, once ctx has ended.
-func (s *source) receive(ctx context.Context, limit int) ([]*storage.Delivery, error) {
-	for ctx.Err() == nil {
-		wait := time.Hour
-		if s.outage.ongoing() {
-			wait = 0 // an empty queue also shows that the database is back
-		}
-		deliveries, err := s.store.Receive(ctx, s.queue, storage.Max(limit), storage.Lease(s.lease), storage.Wait(wait), storage.Forward())
-		switch {
-		case err == nil:
-			s.outage.end(ctx)
-			if len(deliveries) > 0 {
-				return deliveries, nil
-			}
-		case storage.IsTransient(err):
-			s.outage.wait(ctx, err)
-		case ctx.Err() == nil:
-			return nil, err
-		}
-	}
-	return nil, nil
+// Reading tells a source about the ingest that opens it.
+type Reading struct {
+	// Queue is where the messages go. A durable subscription is named after it by default.
+	Queue string
+	// Window is the most messages that one Read returns. A reader may prefetch as many again.
+	Window int
+	// Timeout is how long the broker has to answer.
+	Timeout time.Duration
 }
 
-// write settles some deliveries, and is safe to repeat.
-type write func(context.Context) error
-
-// settle stores each outcome. It keeps trying through an outage, since a confirmed
-// message whose lease lapses would be sent again.
-func (s *source) settle(ctx context.Context, deliveries []*storage.Delivery, outcomes []error) error {
-	ctx, cancel := async.WithGrace(ctx, stopGrace)
-	defer cancel()
-	writes := s.plan(ctx, deliveries, outcomes)
-	for {
-		// The writes run concurrently so that they can share a commit.
-		errs := make([]error, len(writes))
-		var writing sync.WaitGroup
-		for i, w := range writes {
-			writing.Go(func() { errs[i] = w(ctx) })
-		}
-		writing.Wait()
-		var failed []write
-		var cause, lost error
-		for i, err := range errs {
-			switch {
-			case err == nil:
-			case errors.Is(err, storage.ErrLeaseLost):
-				lost = err
-			case storage.IsTransient(err) && ctx.Err() == nil:
-				failed, cause = append(failed, writes[i]), err
-			default:
-				return fmt.Errorf("cannot settle messages, which return when their leases end: %w", err)
-			}
-		}
-		// After an outage, a lost lease more likely means that an earlier try worked.
-		if lost != nil && !s.outage.ongoing() {
-			s.log.WarnContext(ctx, "a message was purged or given to another consumer while the relay held it", "error", lost)
-		}
-		if len(failed) == 0 {
-			s.outage.end(ctx)
-			return nil
-		}
-		s.outage.wait(ctx, cause)
-		writes = failed
-	}
+// Reader is a connection to a source, used by one goroutine. After any error it is closed and replaced,
+// and the broker must then deliver again what was not acknowledged, ahead of later messages.
+type Reader interface {
+	// Read waits for a message, and returns it with those that have arrived behind it, in order.
+	// If ctx ends first it returns nothing and no error, and may be called again.
+	Read(ctx context.Context) ([]Arrival, error)
+	// Ack acknowledges all that the last Read returned. It need not wait for an answer.
+	Ack(ctx context.Context) error
+	// Backlog asks the broker how many messages are left, prefetched ones included or not.
+	// One that cannot count them gives [UnknownBacklog], once it has shown that it still answers.
+	// It is called only when all that was read has been acknowledged.
+	Backlog(ctx context.Context) (int64, error)
+	// Close gives the acknowledgements until ctx ends to reach the broker, and frees the reader.
+	Close(ctx context.Context)
 }
 
-// plan turns outcomes into writes, and warns once of each kind of failure.
-func (s *source) plan(ctx context.Context, deliveries []*storage.Delivery, outcomes []error) []write {
-	var confirmed, unsent []*storage.Delivery
-	var refused, declined []int
-	var writes []write
-	for i, d := range deliveries {
-		switch outcome := outcomes[i]; {
-		case outcome == nil:
-			confirmed = append(confirmed, d)
-		case isRefusal(outcome):
-			refused = append(refused, i)
-			writes = append(writes, func(ctx context.Context) error { return d.Reject(ctx, outcome.Error()) })
-		case errors.Is(outcome, ErrDeclined):
-			declined = append(declined, i)
-			writes = append(writes, func(ctx context.Context) error { return d.Nack(ctx, outcome.Error()) })
-		default:
-			unsent = append(unsent, d)
-		}
+// UnknownBacklog is the backlog of a source that cannot count its messages.
+const UnknownBacklog = -1
+
+// Arrival is a message as its source delivered it. It need not be within the store's limits.
+type Arrival struct {
+	// Message has the source's ID, which is the same in each redelivery, or none. Its TTL is ignored.
+	storage.Message
+	// Scope names the place within which the ID is unique, if the broker knows a name that
+	// outlasts a change of address. By default it is the source's String.
+	Scope string
+	// Expires is zero for a message that does not expire.
+	Expires time.Time
+	// Fault, unless nil, is why the message could not be read properly. It becomes a dead letter.
+	Fault error
+
+	// repeats counts the further values of each header name.
+	repeats map[string]int
+}
+
+// AddHeader sets a header. A name that is repeated becomes NAME.2, NAME.3 and so on.
+func (a *Arrival) AddHeader(name, value string) {
+	if a.Headers == nil {
+		a.Headers = map[string]string{}
 	}
-	warn := func(text string, which []int) {
-		if len(which) > 0 {
-			s.log.WarnContext(ctx, text, "count", len(which), "first", deliveries[which[0]].ID, "error", outcomes[which[0]])
+	for free := name; ; free = name + "." + strconv.Itoa(a.repeats[name]+1) {
+		if _, taken := a.Headers[free]; !taken {
+			a.Headers[free] = value
+			return
 		}
+		if a.repeats == nil {
+			a.repeats = map[string]int{}
+		}
+		a.repeats[name]++
 	}
-	warn("messages that cannot be forwarded become dead letters", refused)
-	warn("the broker declined messages, which costs each an attempt", declined)
-	return append(writes,
-		func(ctx context.Context) error { return s.store.Ack(ctx, confirmed...) },
-		func(ctx context.Context) error { return s.store.Release(ctx, unsent...) },
-	)
 }
