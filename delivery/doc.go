@@ -11,4 +11,6 @@
 // (queue.go) hands consumers its messages, from the store (reader.go) and from memory
 // (backlog.go). What others publish comes through a feed (feed.go).
 // lock.go explains the locking and lists the goroutines.
+//
+// sharing.go decides which consumer gets a message. Browsers and consumers of dead letters get copies (listing.go).
 package delivery
