@@ -35,6 +35,8 @@ type Broker struct {
 	tempAccess chan struct{}
 	// listings is the semaphore for reading a page of a [listing].
 	listings async.Semaphore
+	// idleWorkers hands a pipeline to a worker that has finished with another.
+	idleWorkers chan *pipeline
 
 	// ctx ends when Close has closed the sessions.
 	ctx       context.Context
@@ -104,7 +106,7 @@ func Open(ctx context.Context, store *storage.Store, options Options) (*Broker, 
 		store: store, temp: options.Temp, limits: limits, lease: options.Lease, log: options.Logger,
 		budget: budget, ownsBudget: options.Budget == nil, mu: &budget.mu,
 		feed:     storage.Internal(private.Key{}).TemporaryFeed(store),
-		listings: make(async.Semaphore, listingsAtOnce), temporaries: newTemporaries(),
+		listings: make(async.Semaphore, listingsAtOnce), temporaries: newTemporaries(), idleWorkers: make(chan *pipeline),
 		payloads: payloadFile{folder: options.TempFolder, limit: limits.Temp},
 		tempUse:  usage{limit: limits.Temp}, tempAccess: make(chan struct{}, spillsAtOnce),
 		sessions: map[*Session]struct{}{}, named: map[string]*queue{}, queues: map[*queue]struct{}{},
@@ -127,6 +129,7 @@ func Open(ctx context.Context, store *storage.Store, options Options) (*Broker, 
 	b.workers.Go(func() {
 		for async.Sleep(b.ctx, cleanupInterval) {
 			b.mu.with(b.cleanUpLocked)
+			b.endIdleWorkers()
 		}
 	})
 	b.workers.Go(b.discoverQueues)

@@ -32,7 +32,7 @@ import (
 //   - for a budget with a store limit, and for a broker with a temporary store: the measurement of that store;
 //   - for a session: its pipeline's worker, while there are requests;
 //   - for each of a broker's queues: at most one fetch, one spill worker and one read of a listing, and short ones that return messages to the store;
-//   - timers (back-off, acknowledgement timeout, lazy acknowledgement, isolation) and calls of [Peer.CutOff].
+//   - idle workers of pipelines, timers (back-off, acknowledgement timeout, lazy acknowledgement, isolation) and calls of [Peer.CutOff].
 type mutex struct{ sync.Mutex }
 
 // with holds the mutex for the length of a call.

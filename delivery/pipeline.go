@@ -150,9 +150,38 @@ func (p *pipeline) takeUnreported() (err error) {
 
 // wakeLocked starts the worker, unless it is running.
 func (p *pipeline) wakeLocked() {
-	if !p.running {
-		p.running = true
-		go p.run()
+	if p.running {
+		return
+	}
+	p.running = true
+	select {
+	case p.broker.idleWorkers <- p:
+	default:
+		go p.broker.runPipelines(p)
+	}
+}
+
+// runPipelines is the worker of one pipeline after another, since a new goroutine
+// would have to grow its stack for each request. A nil pipeline ends it.
+func (b *Broker) runPipelines(p *pipeline) {
+	for p != nil {
+		p.run()
+		select {
+		case p = <-b.idleWorkers:
+		case <-b.ctx.Done():
+			return
+		}
+	}
+}
+
+// endIdleWorkers never waits.
+func (b *Broker) endIdleWorkers() {
+	for {
+		select {
+		case b.idleWorkers <- nil:
+		default:
+			return
+		}
 	}
 }
 

@@ -19,6 +19,9 @@ const settleGrace = 5 * time.Second
 // Ack acknowledges many deliveries in one commit. Each succeeds or fails by itself,
 // and the error names those that failed. For all or nothing, use a [Batch].
 func (s *Store) Ack(ctx context.Context, deliveries ...*Delivery) error {
+	if len(deliveries) == 1 && s.checkOwn(deliveries[0]) == nil {
+		return deliveries[0].Ack(ctx) // which mostly needs no context of its own
+	}
 	return s.settleAll(ctx, deliveries, driver.Ack)
 }
 

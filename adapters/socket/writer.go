@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"runtime"
 	"sync"
 
 	"github.com/restante-mq/restante/internal/async"
@@ -178,6 +179,7 @@ func (w *Writer) run() {
 	var b frames
 	for last := false; !last; {
 		<-w.wake
+		runtime.Gosched() // one commit often brings several frames, such as a receipt and a message, from several goroutines
 		w.mu.Lock()
 		b, w.pending, last = w.pending, b, w.closed
 		w.mu.Unlock()
