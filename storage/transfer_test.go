@@ -123,6 +123,10 @@ func TestImportNamesABadLine(t *testing.T) {
 		{delivery(`"due":"2200-01-01T00:00:00Z"`), "cannot have a due time"},
 		{delivery(`"state":"dead","expires":"2200-01-01T00:00:00Z"`), "cannot expire"},
 		{delivery(`"expires":"1970-01-01T00:00:00Z"`), "year 1970"},
+		{delivery(`"expires":"2099-03-04 10:00:00"`), `"2099-03-04 10:00:00": without a zone`},
+		{delivery(`"expires":"03/04/2099"`), "either order"},
+		{delivery(`"expires":4076294400`), "a number alone"},
+		{`{"queue":{"name":"q","backoff":"1mo"}}`, `"1mo": months and years vary`},
 		{delivery(`"attempts":-1`), "attempts"},
 		{delivery(`"note":"` + strings.Repeat("x", storage.MaxNote+1) + `"`), "note bytes"},
 		{delivery(`"attempts":0},{"queue":"q"`), "two deliveries"},
@@ -135,6 +139,17 @@ func TestImportNamesABadLine(t *testing.T) {
 		require.ErrorIs(t, err, storage.ErrInvalid, c.want)
 		require.ErrorContains(t, err, "line 3: ")
 		require.ErrorContains(t, err, c.want)
+	}
+}
+
+func TestImportReadsTimesAndDurationsInTheirUsualSpellings(t *testing.T) {
+	s := newShelf(t)
+	_, err := s.load(exportHeader + `{"queue":{"name":"q","max_backoff":"1w"}}
+{"message":{"timestamp":"Fri, 17 May 2030 09:30:00 GMT","deliveries":[{"queue":"q","expires":"2099-03-04 10:00:00+01:00"}]}}
+` + exportEnd)
+	require.NoError(t, err)
+	for _, want := range []string{`"max_backoff":"168h0m0s"`, `"timestamp":"2030-05-17T09:30:00Z"`, `"expires":"2099-03-04T09:00:00Z"`} {
+		require.Contains(t, s.dump(), want)
 	}
 }
 

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"gocloud.dev/pubsub"
 
+	"github.com/restante-mq/restante/internal/timetext"
 	"github.com/restante-mq/restante/storage"
 )
 
@@ -65,7 +65,9 @@ func (o URLOpener) OpenSubscriptionURL(ctx context.Context, u *url.URL) (*pubsub
 	}
 	options := SubscriptionOptions{Queue: a.queue, Topics: a.parameters["topic"]}
 	if values := a.parameters["lease"]; values != nil {
-		if options.Lease, err = time.ParseDuration(values[0]); err != nil || options.Lease <= 0 {
+		if options.Lease, err = timetext.Duration(values[0]); err != nil {
+			return nil, invalid("lease is %.80q: %v", values[0], err)
+		} else if options.Lease <= 0 {
 			return nil, invalid("lease is %.80q, and not a positive duration such as 30s", values[0])
 		}
 	}

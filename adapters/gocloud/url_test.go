@@ -45,7 +45,7 @@ func TestABadURLIsRefusedAndLeavesNothing(t *testing.T) {
 		"restante://topic/a":                                  "restante://subscription/NAME",
 		"restante://subscription/a?topic=t&topics=u":          `unknown URL parameter "topics"`,
 		"restante://subscription/a?topic=t&topic=":            "pattern is empty",
-		"restante://subscription/a?topic=t&lease=30":          "such as 30s",
+		"restante://subscription/a?topic=t&lease=30":          "needs its unit",
 		"restante://subscription/a?topic=t&lease=0s":          "such as 30s",
 		"restante://subscription/a?topic=t&lease=1ms":         "too short",
 		"restante://subscription/a?topic=t&lease=1s&lease=2s": "more than once",

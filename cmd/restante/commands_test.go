@@ -219,7 +219,7 @@ func TestWrongUsageExitsWithTwo(t *testing.T) {
 		"send q --id a --lines":               "cannot be used together",
 		"send q a --priority 10":              "between 0 and 9",
 		"send q a --header a":                 "NAME=VALUE",
-		"send q a --ttl 5":                    "missing unit",
+		"send q a --ttl 5":                    "needs its unit",
 		"send q a --ttl -5s":                  "TTL",
 		"send q a --max-body 1GiB":            "64MiB",
 		"publish a.* b":                       "wildcard",

@@ -96,7 +96,7 @@ standard error. The exit code is 0 on success, 1 on failure, 2 on wrong usage.`,
 	return root
 }
 
-// prepare gives every command the same treatment of wrong usage.
+// prepare gives every command the same treatment of wrong usage, and of durations.
 func (a *app) prepare(command *cobra.Command) {
 	if command.HasSubCommands() {
 		command.Args, command.RunE = cobra.ArbitraryArgs, requireSubcommand
@@ -106,6 +106,7 @@ func (a *app) prepare(command *cobra.Command) {
 		}
 		return
 	}
+	command.Flags().VisitAll(widenDuration)
 	action := command.RunE
 	command.Args, command.ValidArgsFunction = argumentsOfUseLine, cobra.NoFileCompletions
 	command.RunE = func(command *cobra.Command, args []string) error {

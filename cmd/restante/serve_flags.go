@@ -5,12 +5,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/restante-mq/restante/cmd/restante/internal/serve"
 	"github.com/restante-mq/restante/delivery"
+	"github.com/restante-mq/restante/internal/timetext"
 	"github.com/restante-mq/restante/internal/topic"
 )
 
@@ -101,11 +101,12 @@ func parseRecovery(text string) (delivery.Recovery, error) {
 		if err := topic.CheckPattern(pattern); err != nil {
 			return delivery.Recovery{}, err
 		}
-		kind, bound, bounded := strings.Cut(strings.ToLower(text[at+1:]), ":")
+		kind, bound, bounded := strings.Cut(text[at+1:], ":")
+		kind = strings.ToLower(kind)
 		// The bound is read in each of its three forms. One that does not fit stays zero.
 		var size byteSize
 		count, _ := strconv.Atoi(bound)
-		age, _ := time.ParseDuration(bound)
+		age, ageErr := timetext.Duration(bound)
 		_ = size.Set(bound)
 		switch {
 		case kind == "none" && !bounded:
@@ -118,6 +119,8 @@ func parseRecovery(text string) (delivery.Recovery, error) {
 			return delivery.KeepSize(pattern, int64(size)), nil
 		case kind == "size-per-topic" && size > 0:
 			return delivery.KeepSizePerTopic(pattern, int64(size)), nil
+		case kind == "time" && bounded && ageErr != nil:
+			return delivery.Recovery{}, ageErr
 		case kind == "time" && age > 0:
 			return delivery.KeepFor(pattern, age), nil
 		}

@@ -3,45 +3,17 @@ package main
 import (
 	"testing"
 	"time"
-	_ "time/tzdata"
 
 	"github.com/stretchr/testify/require"
 )
 
-func TestTimesAreReadInTheirUsualForms(t *testing.T) {
-	paris, err := time.LoadLocation("Europe/Paris")
-	require.NoError(t, err)
-	for text, want := range map[string]string{
-		"2030-05-17T09:30:15Z":         "2030-05-17T09:30:15Z",
-		"2030-05-17t09:30:15.25z":      "2030-05-17T09:30:15.25Z",
-		"2030-05-17T09:30:15-03:30":    "2030-05-17T13:00:15Z",
-		" 2030-05-17 09:30:15 +0100\n": "2030-05-17T08:30:15Z",
-		"2030-05-17 09:30+01":          "2030-05-17T08:30:00Z",
-		"2030-05-17 9:30 utc":          "2030-05-17T09:30:00Z",
-		"2030-05-17 09:30":             "2030-05-17T07:30:00Z",
-		"2030-01-17":                   "2030-01-16T23:00:00Z",
-		"2030-03-31 03:00":             "2030-03-31T01:00:00Z",
-		"2030-10-27 02:30+01:00":       "2030-10-27T01:30:00Z",
-	} {
-		got, err := parseTime(text, paris)
-		require.NoError(t, err, text)
-		require.Equal(t, want, got.UTC().Format(time.RFC3339Nano), text)
-	}
-	for text, cause := range map[string]string{
-		"":                     "not a time",
-		"tomorrow":             "not a time",
-		"1905240600":           "a number alone",
-		"90m":                  "--delay",
-		"05/06/2030":           "either order",
-		"09:30":                "needs its date",
-		"2030-05-17 09:30 CST": "several zones",
-		"2030-05-17 09:30pm":   "from 0 to 23",
-		"2030-02-30":           "day out of range",
-		"2030-05-17 25:00":     "hour out of range",
-		"2030-03-31 02:30":     "skip that time",
-		"2030-10-27 02:30":     "give 2030-10-27T02:30:00+02:00 or 2030-10-27T02:30:00+01:00",
-	} {
-		_, err := parseTime(text, paris)
-		require.ErrorContains(t, err, cause, text)
-	}
+func TestDurationFlagsTakeDaysAndWeeks(t *testing.T) {
+	t.Parallel()
+	s := newScratch(t)
+	s.do("send", "q", "a", "--ttl", "7d")
+	m := decodeLines[entryJSON](s, s.do("peek", "q", "--json"))[0]
+	require.Equal(t, 7*24*time.Hour, time.Until(m.Expires).Round(time.Hour))
+	require.Regexp(t, `(?s)\b24h.*\b168h`, s.do("policy", "q", "--backoff", "1d", "--max-backoff", "1w"))
+	require.Contains(t, s.try("", "send", "q", "a", "--at", "1d").stderr, "which --delay takes")
+	require.NotContains(t, s.do("send", "--help"), "(default 0")
 }

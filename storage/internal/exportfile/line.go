@@ -12,6 +12,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/restante-mq/restante/internal/timetext"
 	"github.com/restante-mq/restante/storage/driver"
 )
 
@@ -48,7 +49,7 @@ type Header struct {
 	ID        string `json:"id,omitempty"`
 	Partition string `json:"partition,omitempty"`
 	// Time, on the source's clock, decided what had expired.
-	Time time.Time `json:"time,omitzero"`
+	Time Time `json:"time,omitzero"`
 	// Deliveries is about how many follow.
 	Deliveries int `json:"deliveries,omitempty"`
 }
@@ -115,17 +116,17 @@ type Message struct {
 
 // Delivery is a message's state in one queue.
 type Delivery struct {
-	Queue        string    `json:"queue"`
-	State        string    `json:"state,omitempty"`
-	Attempts     int       `json:"attempts,omitempty"`
-	Due          time.Time `json:"due,omitzero"`
-	Expires      time.Time `json:"expires,omitzero"`
-	Died         time.Time `json:"died,omitzero"`
-	HoldsKey     bool      `json:"holds_key,omitempty"`
-	Note         string    `json:"note,omitempty"`
-	BinaryNote   []byte    `json:"note_base64,omitempty"`
-	Reason       string    `json:"reason,omitempty"`
-	BinaryReason []byte    `json:"reason_base64,omitempty"`
+	Queue        string `json:"queue"`
+	State        string `json:"state,omitempty"`
+	Attempts     int    `json:"attempts,omitempty"`
+	Due          Time   `json:"due,omitzero"`
+	Expires      Time   `json:"expires,omitzero"`
+	Died         Time   `json:"died,omitzero"`
+	HoldsKey     bool   `json:"holds_key,omitempty"`
+	Note         string `json:"note,omitempty"`
+	BinaryNote   []byte `json:"note_base64,omitempty"`
+	Reason       string `json:"reason,omitempty"`
+	BinaryReason []byte `json:"reason_base64,omitempty"`
 }
 
 // The states of a delivery.
@@ -138,16 +139,16 @@ const (
 
 // Remembered is an ID that stays known without its message.
 type Remembered struct {
-	ID     string    `json:"id"`
-	Digest Digest    `json:"digest"`
-	Until  time.Time `json:"until"`
+	ID     string `json:"id"`
+	Digest Digest `json:"digest"`
+	Until  Time   `json:"until"`
 }
 
 // Record is a record of a collection.
 type Record struct {
 	Collection string `json:"collection"`
 	Content
-	Expires time.Time `json:"expires,omitzero"`
+	Expires Time `json:"expires,omitzero"`
 }
 
 // Split returns bytes as text if they read well as that, and otherwise as they are, for base64.
@@ -206,9 +207,29 @@ type Duration time.Duration
 func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
 
 func (d *Duration) UnmarshalText(text []byte) error {
-	parsed, err := time.ParseDuration(string(text))
+	parsed, err := timetext.Duration(string(text))
+	if err != nil {
+		return fmt.Errorf("%.60q: %w", text, err)
+	}
 	*d = Duration(parsed)
-	return err
+	return nil
+}
+
+// Time is written as RFC 3339, and read in any spelling that has a zone.
+type Time struct{ time.Time }
+
+func (t *Time) UnmarshalJSON(text []byte) (err error) {
+	if t.Time.UnmarshalJSON(text) == nil {
+		return nil
+	}
+	var spelling string
+	if json.Unmarshal(text, &spelling) != nil {
+		spelling = string(text) // the error then says why a number will not do
+	}
+	if t.Time, err = timetext.Time(spelling, nil); err != nil {
+		return fmt.Errorf("%.60q: %w", spelling, err)
+	}
+	return nil
 }
 
 // Digest is written in hexadecimal.
@@ -238,7 +259,7 @@ func (t Timestamp) MarshalJSON() ([]byte, error) {
 
 func (t *Timestamp) UnmarshalJSON(text []byte) error {
 	if !bytes.HasPrefix(text, []byte("[")) {
-		return t.Time.UnmarshalJSON(text)
+		return (*Time)(t).UnmarshalJSON(text)
 	}
 	var parts []*int64
 	if json.Unmarshal(text, &parts) != nil || len(parts) != 2 || slices.Contains(parts, nil) || *parts[1] < 0 || *parts[1] >= int64(time.Second) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/restante-mq/restante/internal/timetext"
 	"github.com/restante-mq/restante/storage/driver"
 )
 
@@ -62,8 +63,10 @@ func Size(target *int64, least, most uint64) func(string) error {
 // Duration reads a time of at least a millisecond.
 func Duration(target *time.Duration, most time.Duration) func(string) error {
 	return func(value string) (err error) {
-		*target, err = time.ParseDuration(strings.ToLower(value))
-		if err != nil || *target < time.Millisecond || *target > most {
+		if *target, err = timetext.Duration(value); err != nil {
+			return fmt.Errorf("must be a time from 1ms to %v: %w", most, err)
+		}
+		if *target < time.Millisecond || *target > most {
 			return fmt.Errorf("must be a time from 1ms to %v", most)
 		}
 		return nil

@@ -101,7 +101,7 @@ func (e *exporter) writeStart(ctx context.Context, now time.Time) error {
 	}
 	e.header.Deliveries = e.done.Expected
 	if e.header.Time.IsZero() {
-		e.header.Time = now
+		e.header.Time = exportfile.Time{Time: now}
 	}
 	if err := e.out.Write(exportfile.Line{Header: &e.header}); err != nil {
 		return err
@@ -142,19 +142,19 @@ func (e *exporter) writeChunk(ctx context.Context, chunk driver.Chunk) (err erro
 	}
 	for _, r := range chunk.RememberedIDs {
 		if !e.hasPassed(r.Until) {
-			write(exportfile.Line{Remembered: &exportfile.Remembered{ID: r.ID, Digest: exportfile.Digest(r.Digest), Until: r.Until}}, nil)
+			write(exportfile.Line{Remembered: &exportfile.Remembered{ID: r.ID, Digest: exportfile.Digest(r.Digest), Until: exportfile.Time{Time: r.Until}}}, nil)
 		}
 	}
 	for _, r := range chunk.Records {
 		if !e.hasPassed(r.Expires) && !strings.HasPrefix(r.Collection, driver.OwnCollections) {
 			content, damage := e.store.Decode(r.Content, r.Size())
-			write(exportfile.Line{Record: &exportfile.Record{Collection: r.Collection, Content: content, Expires: r.Expires}}, damage)
+			write(exportfile.Line{Record: &exportfile.Record{Collection: r.Collection, Content: content, Expires: exportfile.Time{Time: r.Expires}}}, damage)
 		}
 	}
 	return err
 }
 
-func (e *exporter) hasPassed(t time.Time) bool { return !t.IsZero() && !t.After(e.header.Time) }
+func (e *exporter) hasPassed(t time.Time) bool { return !t.IsZero() && !t.After(e.header.Time.Time) }
 
 // afterSweep drops or dead-letters the expired deliveries, as the sweep would.
 func (e *exporter) afterSweep(deliveries []driver.ExportedDelivery) (kept []driver.ExportedDelivery) {
@@ -164,7 +164,7 @@ func (e *exporter) afterSweep(deliveries []driver.ExportedDelivery) (kept []driv
 				continue
 			}
 			d.Lane, d.Expires, d.Reason = driver.Dead, time.Time{}, driver.ReasonExpired
-			d.Died, d.HoldsKey = e.header.Time, d.HoldsKey && e.policies[d.Queue].HoldOnDead
+			d.Died, d.HoldsKey = e.header.Time.Time, d.HoldsKey && e.policies[d.Queue].HoldOnDead
 		}
 		kept = append(kept, d)
 	}

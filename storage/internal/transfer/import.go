@@ -185,7 +185,7 @@ func (i *importer) blameLine(err error) error {
 
 // finishChunk stores the chunk, which has the lines up to a position, and starts the next.
 func (i *importer) finishChunk(ctx context.Context, upTo position, last bool) error {
-	present, err := i.storeChunk(ctx, progress{Mark: upTo.mark, Time: i.header.Time, Partition: i.header.Partition, Finished: last})
+	present, err := i.storeChunk(ctx, progress{Mark: upTo.mark, Time: i.header.Time.Time, Partition: i.header.Partition, Finished: last})
 	if err != nil {
 		return fmt.Errorf("storing lines %d to %d: %w", cmp.Or(i.chunk.firstLine, upTo.line), upTo.line, err)
 	}

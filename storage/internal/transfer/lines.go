@@ -68,14 +68,15 @@ func (s *Store) parseMessage(line *exportfile.Message) (driver.ExportedMessage, 
 
 // deliveryLine makes a leased delivery ready, as a lapse would, and a blocked one too.
 func deliveryLine(d driver.ExportedDelivery) exportfile.Delivery {
-	line := exportfile.Delivery{Queue: d.Queue, State: exportfile.Ready, Attempts: d.CountedAttempts(), Expires: d.Expires, HoldsKey: d.HoldsKey}
+	line := exportfile.Delivery{Queue: d.Queue, State: exportfile.Ready, Attempts: d.CountedAttempts(), HoldsKey: d.HoldsKey}
+	line.Expires.Time = d.Expires
 	switch {
 	case d.Lane == driver.Dead:
-		line.State, line.Died = exportfile.Dead, d.Died
+		line.State, line.Died.Time = exportfile.Dead, d.Died
 	case d.Lane == driver.Delayed:
-		line.State, line.Due = exportfile.Delayed, d.Due
+		line.State, line.Due.Time = exportfile.Delayed, d.Due
 	case d.Lane == driver.InFlight && d.Token == 0:
-		line.State, line.Due = exportfile.Retrying, d.Due
+		line.State, line.Due.Time = exportfile.Retrying, d.Due
 	}
 	line.Note, line.BinaryNote = exportfile.Split(d.Note)
 	line.Reason, line.BinaryReason = exportfile.Split([]byte(d.Reason))
@@ -122,10 +123,10 @@ func parseState(line *exportfile.Delivery) (driver.Lane, error) {
 }
 
 // parseTime accepts what every engine holds exactly. Redis counts microseconds in a float.
-func parseTime(field string, t time.Time) (time.Time, error) {
+func parseTime(field string, t exportfile.Time) (time.Time, error) {
 	const firstYear, lastYear = 1971, 2250
 	if year := t.UTC().Year(); !t.IsZero() && (year < firstYear || year > lastYear) {
-		return t, invalid("%s is in the year %d, which is not between %d and %d", field, year, firstYear, lastYear)
+		return t.Time, invalid("%s is in the year %d, which is not between %d and %d", field, year, firstYear, lastYear)
 	}
 	return t.UTC().Truncate(time.Microsecond), nil
 }

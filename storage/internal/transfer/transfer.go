@@ -101,7 +101,7 @@ func Copy(ctx context.Context, from, to *Store, options Options) (Result, error)
 			return Result{}, err
 		}
 		if earlier != nil {
-			header.Time = earlier.Time
+			header.Time.Time = earlier.Time
 		}
 	}
 
