@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/restante-mq/restante/adapters/internal/stompframe"
 	"github.com/restante-mq/restante/delivery"
 	"github.com/restante-mq/restante/storage"
 )
@@ -23,7 +24,7 @@ const (
 // ackSeparator is between the subscription's number and the message's ID in an ack header.
 const ackSeparator = "-"
 
-func (c *connection) ack(f *frame, receipt string) error {
+func (c *connection) ack(f *stompframe.Frame, receipt string) error {
 	tx, err := c.transactionOf(f)
 	if err != nil {
 		return err
@@ -47,8 +48,8 @@ func (c *connection) ack(f *frame, receipt string) error {
 }
 
 // nack makes a dead letter, as ActiveMQ does.
-func (c *connection) nack(f *frame, receipt string) error {
-	if _, found := f.find("transaction"); found {
+func (c *connection) nack(f *stompframe.Frame, receipt string) error {
+	if _, found := f.Find("transaction"); found {
 		return errors.New("NACK cannot be part of a transaction")
 	}
 	r, _, err := c.findMessage(f)
@@ -68,22 +69,22 @@ func ignoreLate(receipt string, err error) error {
 }
 
 // findMessage returns the message that an ACK or NACK names, and how to acknowledge it.
-func (c *connection) findMessage(f *frame) (r *delivery.Received, mode ackMode, err error) {
+func (c *connection) findMessage(f *stompframe.Frame) (r *delivery.Received, mode ackMode, err error) {
 	var id string
-	switch name := f.get("subscription"); {
-	case c.version == version12:
+	switch name := f.Get("subscription"); {
+	case c.version == stompframe.Version12:
 		var number string
-		number, id, _ = strings.Cut(f.get("id"), ackSeparator)
+		number, id, _ = strings.Cut(f.Get("id"), ackSeparator)
 		if n, wrong := strconv.ParseUint(number, 10, 64); wrong != nil || n > c.lastNumber || id == "" {
-			err = fmt.Errorf("the id of %s must be the ack header of a MESSAGE", f.command)
+			err = fmt.Errorf("the id of %s must be the ack header of a MESSAGE", f.Command)
 		}
 		r, mode = c.byNumber[number].find(id)
-	case c.version == version10 && name == "":
-		id, err = f.require("message-id")
+	case c.version == stompframe.Version10 && name == "":
+		id, err = f.Require("message-id")
 		r, mode = c.findAnywhere(id)
 	default:
-		_, missing := f.require("subscription")
-		id, err = f.require("message-id")
+		_, missing := f.Require("subscription")
+		id, err = f.Require("message-id")
 		err = cmp.Or(err, missing)
 		r, mode = c.subscriptions[name].find(id)
 	}
@@ -117,7 +118,7 @@ func (s *subscription) find(id string) (*delivery.Received, ackMode) {
 	if r != nil {
 		return r, s.mode
 	}
-	if plain, err := strconv.Unquote(id); err == nil && s.version.messageID(plain) == id {
+	if plain, err := strconv.Unquote(id); err == nil && messageID(s.version, plain) == id {
 		r = s.consumer.Find(plain)
 	}
 	return r, s.mode

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/restante-mq/restante/adapters/internal/stompframe"
 	"github.com/restante-mq/restante/delivery"
 	"github.com/restante-mq/restante/integration/faultdriver"
 	"github.com/restante-mq/restante/integration/fixture"
@@ -75,16 +76,10 @@ func plainSite(t *testing.T) *site { return newSite(t, Options{}, delivery.Limit
 // stored returns the messages of the queue q.
 func (s *site) stored() []storage.Entry { return fixture.Collect(s.T, s.store.Peek(s.Context(), "q")) }
 
-// unlimited is room for any body.
-type unlimited struct{}
-
-func (unlimited) Reserve(int) error { return nil }
-func (unlimited) Arrived(int)       {}
-
 type client struct {
 	*testing.T
 	conn   *net.TCPConn
-	frames *parser
+	frames *stompframe.Parser
 }
 
 func (s *site) dial() *client {
@@ -94,18 +89,20 @@ func (s *site) dial() *client {
 	require.NoError(s, err)
 	s.Cleanup(func() { conn.Close() })
 	require.NoError(s, conn.SetDeadline(time.Now().Add(patience)))
-	c := &client{s.T, conn, newParser(conn, unlimited{})}
-	c.frames.maxBody = storage.MaxBody
+	c := &client{s.T, conn, stompframe.NewParser(conn, stompframe.Unlimited{})}
+	c.frames.MaxBody = storage.MaxBody
 	return c
 }
 
-func (s *site) connect(headers ...string) *client { return s.connectAs(version12, headers...) }
+func (s *site) connect(headers ...string) *client {
+	return s.connectAs(stompframe.Version12, headers...)
+}
 
-func (s *site) connectAs(v version, headers ...string) *client {
+func (s *site) connectAs(v stompframe.Version, headers ...string) *client {
 	c := s.dial()
 	c.frame("CONNECT", append(headers, "accept-version:"+string(v))...)
 	c.expect("CONNECTED")
-	c.frames.version = v
+	c.frames.Version = v
 	return c
 }
 
@@ -126,25 +123,25 @@ func (c *client) send(body string, headers ...string) {
 	c.write(strings.Join(append(append([]string{"SEND"}, headers...), "destination:/queue/q", "persistent:true", "", body+"\x00"), "\n"))
 }
 
-func (c *client) expect(command string) *frame {
+func (c *client) expect(command string) *stompframe.Frame {
 	c.Helper()
-	var f frame
-	require.NoError(c, c.frames.skipHeartBeats())
-	require.NoError(c, c.frames.read(&f))
-	require.Equal(c, command, f.command, f.headers)
+	var f stompframe.Frame
+	require.NoError(c, c.frames.SkipHeartBeats())
+	require.NoError(c, c.frames.Read(&f))
+	require.Equal(c, command, f.Command, f.Headers)
 	return &f
 }
 
 func (c *client) expectReceipt(id string) {
 	c.Helper()
-	require.Equal(c, id, c.expect("RECEIPT").get("receipt-id"))
+	require.Equal(c, id, c.expect("RECEIPT").Get("receipt-id"))
 }
 
 // expectError reads the last frame of a connection.
-func (c *client) expectError(text string) *frame {
+func (c *client) expectError(text string) *stompframe.Frame {
 	c.Helper()
 	f := c.expect("ERROR")
-	require.Contains(c, f.get("message"), text)
-	require.ErrorIs(c, c.frames.skipHeartBeats(), io.EOF)
+	require.Contains(c, f.Get("message"), text)
+	require.ErrorIs(c, c.frames.SkipHeartBeats(), io.EOF)
 	return f
 }

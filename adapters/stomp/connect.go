@@ -6,19 +6,20 @@ import (
 	"strings"
 	"time"
 
+	"github.com/restante-mq/restante/adapters/internal/stompframe"
 	"github.com/restante-mq/restante/adapters/socket"
 	"github.com/restante-mq/restante/delivery"
 )
 
-func (c *connection) connect(f *frame) error {
-	accepted := f.get("accept-version")
+func (c *connection) connect(f *stompframe.Frame) error {
+	accepted := f.Get("accept-version")
 	agreed, err := negotiate(accepted)
 	c.version = agreed
 	if err != nil {
 		return err
 	}
-	if agreed == version10 || strings.HasPrefix(accepted, " ") { // from any other client, a passcode's spaces count
-		f.trimValues()
+	if agreed == stompframe.Version10 || strings.HasPrefix(accepted, " ") { // from any other client, a passcode's spaces count
+		f.TrimValues()
 	}
 	incoming, outgoing, err := parseHeartBeat(f)
 	if err != nil {
@@ -31,7 +32,7 @@ func (c *connection) connect(f *frame) error {
 	if err := socket.Admit(c.conn); err != nil {
 		return err
 	}
-	if err := c.openSession(user, f.get("client-id")); err != nil {
+	if err := c.openSession(user, f.Get("client-id")); err != nil {
 		return err
 	}
 	c.in.silence = missedHeartBeats * incoming
@@ -40,10 +41,10 @@ func (c *connection) connect(f *frame) error {
 	c.out.Write(func(out []byte) []byte {
 		out = fmt.Appendf(out, "CONNECTED\nversion:%s\nserver:Restante\nsession:ID:%s\nheart-beat:%d,%d\n",
 			c.version, rand.Text(), outgoing.Milliseconds(), incoming.Milliseconds())
-		if id, found := f.find("request-id"); found && !strings.ContainsAny(id, "\r\n") { // this frame has no escapes
+		if id, found := f.Find("request-id"); found && !strings.ContainsAny(id, "\r\n") { // this frame has no escapes
 			out = fmt.Appendf(out, "response-id:%s\n", id)
 		}
-		return appendBody(out, nil)
+		return stompframe.AppendBody(out, nil)
 	}, nil)
 	if outgoing > 0 {
 		c.sendHeartBeats(early(outgoing), func() bool { return true })
@@ -75,9 +76,9 @@ func (c *connection) openSession(user delivery.User, clientID string) (err error
 	return err
 }
 
-func (c *connection) logIn(f *frame) (delivery.User, error) {
+func (c *connection) logIn(f *stompframe.Frame) (delivery.User, error) {
 	if c.options.LogIn == nil {
 		return delivery.User{}, nil
 	}
-	return c.options.LogIn(c.ctx, f.get("login"), f.get("passcode"), c.end)
+	return c.options.LogIn(c.ctx, f.Get("login"), f.Get("passcode"), c.end)
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/restante-mq/restante/adapters/internal/stompframe"
 	"github.com/restante-mq/restante/adapters/socket"
 	"github.com/restante-mq/restante/delivery"
 	"github.com/restante-mq/restante/internal/async"
@@ -40,10 +41,10 @@ type connection struct {
 
 	// session is nil before CONNECT.
 	session *delivery.Session
-	version version
+	version stompframe.Version
 	clientKey
 	// frame is the one being read or handled, and reserved says that it has room in the session's intake.
-	frame      frame
+	frame      stompframe.Frame
 	reserved   bool
 	heartBeats sync.WaitGroup
 	warnOnce   sync.Once
@@ -67,7 +68,7 @@ func (e frameError) Unwrap() error { return e.error }
 // serve runs a connection to its end. It returns an error only if that is worth a warning.
 func (s *server) serve(ctx context.Context, conn net.Conn) error {
 	c := &connection{
-		server: s, conn: conn, version: version12, out: socket.NewWriter(conn, s.broker.Budget()),
+		server: s, conn: conn, version: stompframe.Version12, out: socket.NewWriter(conn, s.broker.Budget()),
 		subscriptions: map[string]*subscription{}, byNumber: map[string]*subscription{}, transactions: map[string]*delivery.Tx{},
 	}
 	c.ctx, c.end = context.WithCancelCause(context.WithoutCancel(ctx))
@@ -92,23 +93,24 @@ func (s *server) serve(ctx context.Context, conn net.Conn) error {
 }
 
 func (c *connection) readFrames() error {
-	frames := newParser(c.in, c)
+	frames := stompframe.NewParser(c.in, c)
+	frames.Respell = fromJMS
 	c.in.allow(connectTimeout)
 	f := &c.frame
 	for c.ctx.Err() == nil {
-		if err := frames.skipHeartBeats(); err != nil {
+		if err := frames.SkipHeartBeats(); err != nil {
 			return err
 		}
 		if c.session != nil {
-			frames.maxBody, frames.version = c.options.MaxBody, c.version
+			frames.MaxBody, frames.Version = c.options.MaxBody, c.version
 			c.in.allow(frameTimeout)
 		}
-		err := frames.read(f)
-		receipt := f.get("receipt")
+		err := frames.Read(f)
+		receipt := f.Get("receipt")
 		if len(receipt) > storage.MaxName {
 			return fmt.Errorf("the receipt header is over the limit of %d bytes", storage.MaxName)
 		}
-		if f.command != "SEND" {
+		if f.Command != "SEND" {
 			c.dropBody()
 		}
 		if err == nil {
@@ -130,7 +132,7 @@ func (c *connection) readFrames() error {
 
 // dropBody frees a body and its room in the intake. It must come before any wait for the client.
 func (c *connection) dropBody() {
-	c.frame.body = nil
+	c.frame.Body = nil
 	if c.reserved {
 		c.reserved = false
 		c.session.Intake().Done()
@@ -155,11 +157,11 @@ func (c *connection) Arrived(bytes int) {
 }
 
 // handle carries out a frame. Unless it returns an error, the receipt is sent, now or later.
-func (c *connection) handle(f *frame, receipt string) error {
-	if f.connects() != (c.session == nil) {
+func (c *connection) handle(f *stompframe.Frame, receipt string) error {
+	if f.Connects() != (c.session == nil) {
 		return errors.New("CONNECT or STOMP must be the first frame, and only the first")
 	}
-	switch f.command {
+	switch f.Command {
 	case "CONNECT", "STOMP":
 		return c.connect(f)
 	case "SEND":
@@ -193,7 +195,7 @@ func (c *connection) handle(f *frame, receipt string) error {
 func (c *connection) confirm(receipt string, err error) error {
 	if err == nil && receipt != "" {
 		c.out.Write(func(out []byte) []byte {
-			return appendBody(c.version.appendHeader(append(out, "RECEIPT\n"...), "receipt-id", receipt), nil)
+			return stompframe.AppendBody(c.version.AppendHeader(append(out, "RECEIPT\n"...), "receipt-id", receipt), nil)
 		}, nil)
 	}
 	return err
@@ -260,13 +262,13 @@ func (c *connection) closeSession(gone bool) error {
 }
 
 func (c *connection) appendError(out []byte, cause error, receipt string) []byte {
-	out = c.version.appendHeader(append(out, "ERROR\n"...), "message", cause.Error())
+	out = c.version.AppendHeader(append(out, "ERROR\n"...), "message", cause.Error())
 	if receipt != "" {
-		out = c.version.appendHeader(out, "receipt-id", receipt)
+		out = c.version.AppendHeader(out, "receipt-id", receipt)
 	}
 	if errors.Is(cause, errVersion) {
 		out = append(out, "version:1.0,1.1,1.2\n"...)
 	}
-	out = appendNumber(append(out, "content-type:text/plain\n"...), "content-length", int64(len(cause.Error())))
-	return appendBody(out, []byte(cause.Error()))
+	out = stompframe.AppendNumber(append(out, "content-type:text/plain\n"...), "content-length", int64(len(cause.Error())))
+	return stompframe.AppendBody(out, []byte(cause.Error()))
 }

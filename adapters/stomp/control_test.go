@@ -15,8 +15,8 @@ func TestASubscriberHonoursKeysAndOutlivesItsQueue(t *testing.T) {
 	c := s.connect()
 	next := func(id string) (ack string) {
 		m := c.expect("MESSAGE")
-		require.Equal(t, id, m.get("message-id"))
-		return "id:" + m.get("ack")
+		require.Equal(t, id, m.Get("message-id"))
+		return "id:" + m.Get("ack")
 	}
 	c.frame("SUBSCRIBE", "id:1", "destination:/queue/q", "ack:client-individual")
 	first, free := next("a1"), next("free")

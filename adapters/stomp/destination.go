@@ -3,11 +3,12 @@ package stomp
 import (
 	"strings"
 
+	"github.com/restante-mq/restante/adapters/internal/stompframe"
 	"github.com/restante-mq/restante/delivery"
 )
 
-func (c *connection) destinationOf(f *frame) (delivery.Destination, error) {
-	text, err := f.require("destination")
+func (c *connection) destinationOf(f *stompframe.Frame) (delivery.Destination, error) {
+	text, err := f.Require("destination")
 	if err != nil {
 		return delivery.Destination{}, err
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/restante-mq/restante/adapters/internal/stompframe"
 	"github.com/restante-mq/restante/delivery"
 	"github.com/restante-mq/restante/integration/fixture"
 	"github.com/restante-mq/restante/storage"
@@ -42,21 +43,21 @@ func TestDeadLetterQueuesShowOnlyWhatTheUserMayReceive(t *testing.T) {
 	for _, queue := range []string{"hidden", "q"} {
 		owner.frame("SUBSCRIBE", "id:"+queue, "destination:"+queue, "ack:client")
 		owner.send(queue, "destination:"+queue, "original-destination:forged")
-		owner.frame("NACK", "id:"+owner.expect("MESSAGE").get("ack"), "receipt:r")
+		owner.frame("NACK", "id:"+owner.expect("MESSAGE").Get("ack"), "receipt:r")
 		owner.expectReceipt("r")
 	}
 	c := s.connect("login:ActiveMQ.DLQ DLQ.hidden q")
 	c.frame("SUBSCRIBE", "id:h", "destination:/queue/DLQ.hidden", "browser:true")
-	require.Equal(t, "end", c.expect("MESSAGE").get("browser"))
+	require.Equal(t, "end", c.expect("MESSAGE").Get("browser"))
 	c.frame("SUBSCRIBE", "id:b", "destination:/queue/ActiveMQ.DLQ", "browser:true")
-	require.Equal(t, "q", string(c.expect("MESSAGE").body))
-	require.Equal(t, "end", c.expect("MESSAGE").get("browser"))
+	require.Equal(t, "q", string(c.expect("MESSAGE").Body))
+	require.Equal(t, "end", c.expect("MESSAGE").Get("browser"))
 
 	c.frame("SUBSCRIBE", "id:s", "destination:/queue/ActiveMQ.DLQ", "ack:client")
 	dead := c.expect("MESSAGE")
-	require.Subset(t, dead.headers, []header{{"original-destination", "/queue/q"}, {"dlqDeliveryFailureCause", "its STOMP consumer sent NACK"}})
-	require.NotContains(t, dead.headers, header{"original-destination", "forged"})
-	c.frame("ACK", "id:"+dead.get("ack"), "receipt:r")
+	require.Subset(t, dead.Headers, []stompframe.Header{{Name: "original-destination", Value: "/queue/q"}, {Name: "dlqDeliveryFailureCause", Value: "its STOMP consumer sent NACK"}})
+	require.NotContains(t, dead.Headers, stompframe.Header{Name: "original-destination", Value: "forged"})
+	c.frame("ACK", "id:"+dead.Get("ack"), "receipt:r")
 	c.expectReceipt("r")
 	require.Empty(t, fixture.Collect(t, s.store.DeadLetters(t.Context(), "q")))
 	require.Len(t, fixture.Collect(t, s.store.DeadLetters(t.Context(), "hidden")), 1)
@@ -68,8 +69,8 @@ func TestRequestAndReplyNeedsRightsOnlyOnTheRequestsQueue(t *testing.T) {
 	asker.frame("SUBSCRIBE", "id:s", "destination:/temp-queue/replies")
 	asker.send("request", "reply-to: /temp-queue/replies")
 	answerer.frame("SUBSCRIBE", "id:s", "destination:/queue/q")
-	answerer.send("reply", "destination:"+answerer.expect("MESSAGE").get("reply-to"))
-	require.Equal(t, "reply", string(asker.expect("MESSAGE").body))
+	answerer.send("reply", "destination:"+answerer.expect("MESSAGE").Get("reply-to"))
+	require.Equal(t, "reply", string(asker.expect("MESSAGE").Body))
 }
 
 func TestAProgramOnTheStoreCanAnswerARequest(t *testing.T) {
@@ -80,7 +81,7 @@ func TestAProgramOnTheStoreCanAnswerARequest(t *testing.T) {
 	c.expectReceipt("r")
 	queue := strings.TrimPrefix(s.stored()[0].Headers["reply-to"], "/queue/")
 	fixture.Must(s.store.Send(t.Context(), queue, storage.Message{Body: []byte("reply")}))
-	require.Equal(t, "reply", string(c.expect("MESSAGE").body))
+	require.Equal(t, "reply", string(c.expect("MESSAGE").Body))
 }
 
 func TestABrowserMayAcknowledgeAndNoMessageEndsItEarly(t *testing.T) {
@@ -91,8 +92,8 @@ func TestABrowserMayAcknowledgeAndNoMessageEndsItEarly(t *testing.T) {
 	c.frame("SUBSCRIBE", "id:s", "destination:/queue/q", "browser:True", "ack:client", "activemq.prefetchSize:1")
 	for _, want := range []string{"", "Firefox", "end"} {
 		m := c.expect("MESSAGE")
-		require.Equal(t, want, m.get("browser"))
-		c.frame("ACK", "id:"+m.get("ack"))
+		require.Equal(t, want, m.Get("browser"))
+		c.frame("ACK", "id:"+m.Get("ack"))
 	}
 	c.frame("DISCONNECT", "receipt:r")
 	c.expectReceipt("r")

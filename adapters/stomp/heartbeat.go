@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/restante-mq/restante/adapters/internal/stompframe"
 	"github.com/restante-mq/restante/internal/async"
 )
 
@@ -17,8 +18,8 @@ const (
 )
 
 // parseHeartBeat returns the agreed intervals, which are zero for none.
-func parseHeartBeat(f *frame) (incoming, outgoing time.Duration, err error) {
-	text, found := f.find("heart-beat")
+func parseHeartBeat(f *stompframe.Frame) (incoming, outgoing time.Duration, err error) {
+	text, found := f.Find("heart-beat")
 	if !found {
 		return 0, 0, nil
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/restante-mq/restante/adapters/internal/stompframe"
 	"github.com/restante-mq/restante/delivery"
 	"github.com/restante-mq/restante/storage"
 )
@@ -35,7 +36,7 @@ func isOwnHeader(name string) bool {
 	return false
 }
 
-func (c *connection) send(f *frame, receipt string) error {
+func (c *connection) send(f *stompframe.Frame, receipt string) error {
 	to, err := c.destinationOf(f)
 	if err != nil {
 		return err
@@ -73,42 +74,42 @@ func (c *connection) sendIn(tx *delivery.Tx, to delivery.Destination, m delivery
 }
 
 // isNonPersistent is true only for a clear "false", so that a misspelt value never costs a message its durability.
-func isNonPersistent(f *frame) bool {
-	return word(f.get("persistent")) == "false"
+func isNonPersistent(f *stompframe.Frame) bool {
+	return word(f.Get("persistent")) == "false"
 }
 
-func messageOf(f *frame) (delivery.Message, error) {
-	m := delivery.Message{Body: f.body, Key: f.get(groupHeader), NonPersistent: isNonPersistent(f), Properties: map[string]string{}}
-	_, hasLength := f.find("content-length")
-	if kind := word(f.get(kindHeader)); kind == "text" || !hasLength && kind != "bytes" {
+func messageOf(f *stompframe.Frame) (delivery.Message, error) {
+	m := delivery.Message{Body: f.Body, Key: f.Get(groupHeader), NonPersistent: isNonPersistent(f), Properties: map[string]string{}}
+	_, hasLength := f.Find("content-length")
+	if kind := word(f.Get(kindHeader)); kind == "text" || !hasLength && kind != "bytes" {
 		m.Properties[kindHeader] = "text"
 	}
-	for _, h := range slices.Backward(f.headers) { // so the first of a name prevails
+	for _, h := range slices.Backward(f.Headers) { // so the first of a name prevails
 		if err := cmp.Or(checkSendHeader(h), setField(&m, h)); err != nil {
 			return m, err
 		}
-		if !isOwnHeader(h.name) && h.name != groupHeader || h.name == expiresHeader {
-			m.Properties[h.name] = h.value
+		if !isOwnHeader(h.Name) && h.Name != groupHeader || h.Name == expiresHeader {
+			m.Properties[h.Name] = h.Value
 		}
 	}
 	return m, nil
 }
 
 // setField applies a header that holds a number.
-func setField(m *delivery.Message, h header) (err error) {
+func setField(m *delivery.Message, h stompframe.Header) (err error) {
 	var n int64
-	switch h.name {
+	switch h.Name {
 	case "priority":
-		n, err = h.number()
+		n, err = h.Number()
 		m.Priority = storage.PriorityOf(int(min(max(n, 0), 9)))
 	case "timestamp":
-		n, err = h.number()
+		n, err = h.Number()
 		m.Timestamp = time.UnixMilli(n)
 	case "AMQ_SCHEDULED_DELAY":
-		n, err = h.number()
+		n, err = h.Number()
 		m.Delay = time.Duration(min(max(n, 0), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
 	case expiresHeader:
-		n, err = h.number()
+		n, err = h.Number()
 		m.TTL = 0
 		if n > 0 {
 			m.TTL = max(time.Until(time.UnixMilli(n)), 1)
@@ -120,29 +121,29 @@ func setField(m *delivery.Message, h header) (err error) {
 // appendStart appends the command and the headers that every MESSAGE has.
 func (s *subscription) appendStart(out []byte, from delivery.Destination, id string) []byte {
 	v := s.version
-	out = v.appendHeader(append(out, "MESSAGE\n"...), "destination", s.session.FormatDestination(from))
-	out = v.appendHeader(out, "message-id", v.messageID(id))
+	out = v.AppendHeader(append(out, "MESSAGE\n"...), "destination", s.session.FormatDestination(from))
+	out = v.AppendHeader(out, "message-id", messageID(v, id))
 	if s.id != "" {
-		out = v.appendHeader(out, "subscription", s.id)
+		out = v.AppendHeader(out, "subscription", s.id)
 	}
-	if v == version12 && s.mode != autoAck {
-		out = v.appendHeader(out, "ack", s.number+ackSeparator+id)
+	if v == stompframe.Version12 && s.mode != autoAck {
+		out = v.AppendHeader(out, "ack", s.number+ackSeparator+id)
 	}
 	return out
 }
 
 // appendBrowserEnd appends the MESSAGE that follows a browser's last.
 func (s *subscription) appendBrowserEnd(out []byte) []byte {
-	return appendBody(s.version.appendHeader(s.appendStart(out, s.from, "0"), browserHeader, "end"), nil)
+	return stompframe.AppendBody(s.version.AppendHeader(s.appendStart(out, s.from, "0"), browserHeader, "end"), nil)
 }
 
 // appendHead appends a MESSAGE frame's command and headers, without the empty line that ends them.
 func (s *subscription) appendHead(out []byte, r *delivery.Received, body []byte) []byte {
 	v := s.version
 	out = s.appendStart(out, r.From, r.ID)
-	out = appendNumber(out, "priority", int64(r.Priority.Level()))
-	out = appendNumber(out, "timestamp", r.Timestamp.UnixMilli())
-	out = appendNumber(out, expiresHeader, expiryOf(r))
+	out = stompframe.AppendNumber(out, "priority", int64(r.Priority.Level()))
+	out = stompframe.AppendNumber(out, "timestamp", r.Timestamp.UnixMilli())
+	out = stompframe.AppendNumber(out, expiresHeader, expiryOf(r))
 	if r.Redelivered {
 		out = append(out, "redelivered:true\n"...)
 	}
@@ -150,21 +151,21 @@ func (s *subscription) appendHead(out []byte, r *delivery.Received, body []byte)
 		out = append(out, "persistent:true\n"...)
 	}
 	if r.Properties[kindHeader] != "text" || bytes.IndexByte(body, 0) >= 0 {
-		out = appendNumber(out, "content-length", int64(len(body)))
+		out = stompframe.AppendNumber(out, "content-length", int64(len(body)))
 	}
-	fields := []header{
-		{"content-type", r.ContentType}, {"correlation-id", r.CorrelationID}, {groupHeader, r.Key},
-		{replyToHeader, s.session.FormatDestination(r.ReplyTo)},
-		{"original-destination", s.session.FormatDestination(r.Origin)}, {"dlqDeliveryFailureCause", strings.ToValidUTF8(r.Cause, "\uFFFD")},
+	fields := []stompframe.Header{
+		{Name: "content-type", Value: r.ContentType}, {Name: "correlation-id", Value: r.CorrelationID}, {Name: groupHeader, Value: r.Key},
+		{Name: replyToHeader, Value: s.session.FormatDestination(r.ReplyTo)},
+		{Name: "original-destination", Value: s.session.FormatDestination(r.Origin)}, {Name: "dlqDeliveryFailureCause", Value: strings.ToValidUTF8(r.Cause, "\uFFFD")},
 	}
-	fields = slices.DeleteFunc(fields, func(h header) bool { return h.value == "" })
+	fields = slices.DeleteFunc(fields, func(h stompframe.Header) bool { return h.Value == "" })
 	for _, h := range fields {
-		out = v.appendHeader(out, h.name, h.value)
+		out = v.AppendHeader(out, h.Name, h.Value)
 	}
 	for name, value := range r.Properties {
 		endsBrowsing := s.browses && name == browserHeader && value == "end"
-		if name != "" && !isOwnHeader(name) && !endsBrowsing && !slices.ContainsFunc(fields, func(h header) bool { return h.name == name }) {
-			out = v.appendHeader(out, name, value)
+		if name != "" && !isOwnHeader(name) && !endsBrowsing && !slices.ContainsFunc(fields, func(h stompframe.Header) bool { return h.Name == name }) {
+			out = v.AppendHeader(out, name, value)
 		}
 	}
 	return out
@@ -174,7 +175,7 @@ func expiryOf(r *delivery.Received) int64 {
 	if r.Expires.IsZero() {
 		return 0
 	}
-	if sent, err := (header{expiresHeader, r.Properties[expiresHeader]}).number(); err == nil {
+	if sent, err := (stompframe.Header{Name: expiresHeader, Value: r.Properties[expiresHeader]}).Number(); err == nil {
 		return sent
 	}
 	return r.Expires.UnixMilli()

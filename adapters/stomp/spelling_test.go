@@ -4,34 +4,36 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/restante-mq/restante/adapters/internal/stompframe"
 )
 
 func TestOtherSpellingsMeanWhatTheySay(t *testing.T) {
 	s := plainSite(t)
 	c := s.connect("heart-beat: 0 , 0 ")
 	c.frame("SUBSCRIBE", "id:s", "destination: /queue/q ", "ack: Client", "activemq.prefetchSize=1", "activemq.exclusive:False", "selector: ")
-	for sent, want := range map[string]header{
-		"priority: 7 ":                   {"priority", "7"},
-		"content-length:4 ":              {"content-length", "4"},
-		"expires: 4102444800123":         {"expires", "4102444800123"},
-		"persistent:True":                {"persistent", "true"},
-		"persistent: False ":             {"persistent", ""},
-		"JMSDeliveryMode:NON_PERSISTENT": {"persistent", ""},
-		"JMSPriority:8":                  {"priority", "8"},
-		"JMSCorrelationID:c":             {"correlation-id", "c"},
-		"transformation:jms-map-xml":     {"transformation", "jms-map-xml"},
-		"reply-to:any text":              {"reply-to", "any text"},
-		"destination:q":                  {"destination", "/queue/q"},
-		"destination:queue://q":          {"destination", "/queue/q"},
+	for sent, want := range map[string]stompframe.Header{
+		"priority: 7 ":                   {Name: "priority", Value: "7"},
+		"content-length:4 ":              {Name: "content-length", Value: "4"},
+		"expires: 4102444800123":         {Name: "expires", Value: "4102444800123"},
+		"persistent:True":                {Name: "persistent", Value: "true"},
+		"persistent: False ":             {Name: "persistent", Value: ""},
+		"JMSDeliveryMode:NON_PERSISTENT": {Name: "persistent", Value: ""},
+		"JMSPriority:8":                  {Name: "priority", Value: "8"},
+		"JMSCorrelationID:c":             {Name: "correlation-id", Value: "c"},
+		"transformation:jms-map-xml":     {Name: "transformation", Value: "jms-map-xml"},
+		"reply-to:any text":              {Name: "reply-to", Value: "any text"},
+		"destination:q":                  {Name: "destination", Value: "/queue/q"},
+		"destination:queue://q":          {Name: "destination", Value: "/queue/q"},
 	} {
 		c.send("body", sent)
 		m := c.expect("MESSAGE")
-		require.Equal(t, want.value, m.get(want.name), sent)
-		c.frame("ACK", "id:"+m.get("ack"))
+		require.Equal(t, want.Value, m.Get(want.Name), sent)
+		c.frame("ACK", "id:"+m.Get("ack"))
 	}
 	c.frame("SUBSCRIBE", "id:t", "destination:topic://t")
 	c.send("body", "destination:/topic/t")
-	require.Equal(t, "t", c.expect("MESSAGE").get("subscription"))
+	require.Equal(t, "t", c.expect("MESSAGE").Get("subscription"))
 }
 
 func TestAGroupIsTheKey(t *testing.T) {
@@ -45,8 +47,8 @@ func TestAGroupIsTheKey(t *testing.T) {
 
 	c.frame("SUBSCRIBE", "id:s", "destination:/queue/q", "ack:client-individual")
 	first := c.expect("MESSAGE")
-	require.Equal(t, "a", first.get("JMSXGroupID"))
-	require.Equal(t, "b1", string(c.expect("MESSAGE").body))
-	c.frame("ACK", "id:"+first.get("ack"))
-	require.Equal(t, "a2", string(c.expect("MESSAGE").body))
+	require.Equal(t, "a", first.Get("JMSXGroupID"))
+	require.Equal(t, "b1", string(c.expect("MESSAGE").Body))
+	c.frame("ACK", "id:"+first.Get("ack"))
+	require.Equal(t, "a2", string(c.expect("MESSAGE").Body))
 }

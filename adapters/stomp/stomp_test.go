@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/restante-mq/restante/adapters/internal/stompframe"
 	"github.com/restante-mq/restante/adapters/socket"
 	"github.com/restante-mq/restante/delivery"
 	"github.com/restante-mq/restante/integration/fixture"
@@ -38,7 +39,7 @@ func TestAReceiptWaitsForTheCommit(t *testing.T) {
 	c.frame("SUBSCRIBE", "id:s", "destination:/queue/q", "ack:client")
 	message := c.expect("MESSAGE")
 	s.commits.Lock()
-	c.frame("ACK", "id:"+message.get("ack"), "receipt:ack")
+	c.frame("ACK", "id:"+message.Get("ack"), "receipt:ack")
 	c.frame("ABORT", "transaction:u", "receipt:abort")
 	c.expectReceipt("abort")
 	s.commits.Unlock()
@@ -100,7 +101,7 @@ func TestFramesMayHaveCRLFAndComeAByteAtATime(t *testing.T) {
 	for _, b := range []byte("\r\nSTOMP\r\naccept-version:1.1, 1.2\r\n\r\n\x00\r\n\nSEND\r\ndestination:/queue/q\r\npersistent:true\r\nreceipt:r\r\n\r\na\r\n\x00") {
 		c.write(string(b))
 	}
-	require.Equal(t, "1.2", c.expect("CONNECTED").get("version"))
+	require.Equal(t, "1.2", c.expect("CONNECTED").Get("version"))
 	c.expectReceipt("r")
 	require.Equal(t, "a\r\n", string(s.stored()[0].Body))
 }
@@ -119,7 +120,7 @@ func TestLoginsAreChecked(t *testing.T) {
 	c = s.dial()
 	c.frame("CONNECT", "accept-version:1.2", "login:a", "passcode:hunter2")
 	c.send("a")
-	require.NotContains(t, string(c.expectError("login or passcode is wrong").body), "hunter2")
+	require.NotContains(t, string(c.expectError("login or passcode is wrong").Body), "hunter2")
 	require.Empty(t, s.stored())
 }
 
@@ -131,7 +132,7 @@ func TestALoginCanBeWithdrawn(t *testing.T) {
 	}}, delivery.Limits{})
 	c := s.connect()
 	(<-ends)(errors.New("withdrawn"))
-	require.Equal(t, "withdrawn", string(c.expectError("withdrawn").body))
+	require.Equal(t, "withdrawn", string(c.expectError("withdrawn").Body))
 }
 
 func TestAStoredMessageCannotForgeHeadersOrFrames(t *testing.T) {
@@ -143,11 +144,11 @@ func TestAStoredMessageCannotForgeHeadersOrFrames(t *testing.T) {
 	c := s.connect()
 	c.frame("SUBSCRIBE", "id:s", "destination:/queue/q", "ack:client")
 	message := c.expect("MESSAGE")
-	require.Equal(t, "a\x00b", string(message.body))
-	require.Subset(t, message.headers, []header{{"subscription", "s"}, {"expires", "0"}, {"message-id", "a-b:\n"}, {"x", "\uFFFD\n\nRECEIPT\n"}})
-	require.NotContains(t, message.headers, header{"subscription", "forged"})
+	require.Equal(t, "a\x00b", string(message.Body))
+	require.Subset(t, message.Headers, []stompframe.Header{{Name: "subscription", Value: "s"}, {Name: "expires", Value: "0"}, {Name: "message-id", Value: "a-b:\n"}, {Name: "x", Value: "\uFFFD\n\nRECEIPT\n"}})
+	require.NotContains(t, message.Headers, stompframe.Header{Name: "subscription", Value: "forged"})
 
-	c.write(string(appendBody(version12.appendHeader([]byte("ACK\nreceipt:r\n"), "id", message.get("ack")), nil)))
+	c.write(string(stompframe.AppendBody(stompframe.Version12.AppendHeader([]byte("ACK\nreceipt:r\n"), "id", message.Get("ack")), nil)))
 	c.expectReceipt("r")
 	require.Empty(t, s.stored())
 }
@@ -163,7 +164,7 @@ func TestNothingIsStoredAfterAFailedSend(t *testing.T) {
 		"SEND\ndestination:/queue/unread\nreceipt:2\n\n\x00" +
 		"SEND\ndestination:/queue/q\npersistent:true\nreceipt:3\n\nafter\x00")
 	c.expectReceipt("1")
-	require.Equal(t, "2", c.expectError("no matching consumer").get("receipt-id"))
+	require.Equal(t, "2", c.expectError("no matching consumer").Get("receipt-id"))
 	require.Len(t, s.stored(), 1)
 }
 
@@ -181,11 +182,11 @@ func TestAFullBrokerRefusesOrWaits(t *testing.T) {
 	t.Run("waits", func(t *testing.T) {
 		c := fill(newSite(t, Options{}, delivery.Limits{Store: 100}))
 		c.frame("SUBSCRIBE", "id:s", "destination:/queue/q", "ack:client", "activemq.prefetchSize:1")
-		c.frame("ACK", "id:"+c.expect("MESSAGE").get("ack"))
+		c.frame("ACK", "id:"+c.expect("MESSAGE").Get("ack"))
 		c.frame("UNSUBSCRIBE", "id:s")
-		for f := new(frame); f.command != "RECEIPT"; {
-			require.NoError(t, c.frames.skipHeartBeats())
-			require.NoError(t, c.frames.read(f))
+		for f := new(stompframe.Frame); f.Command != "RECEIPT"; {
+			require.NoError(t, c.frames.SkipHeartBeats())
+			require.NoError(t, c.frames.Read(f))
 		}
 	})
 }
@@ -202,7 +203,7 @@ func TestAClientThatLeavesWhileItsSendWaitsIsReleased(t *testing.T) {
 
 	c = s.connect()
 	c.frame("SUBSCRIBE", "id:s", "destination:/queue/q", "ack:client")
-	require.Equal(t, "true", c.expect("MESSAGE").get("redelivered"))
+	require.Equal(t, "true", c.expect("MESSAGE").Get("redelivered"))
 }
 
 func TestADatabasesNetworkErrorIsNoHangUp(t *testing.T) {
@@ -212,7 +213,7 @@ func TestADatabasesNetworkErrorIsNoHangUp(t *testing.T) {
 	s.failure = fmt.Errorf("%w: %w", storage.ErrUnavailable, &net.OpError{Op: "dial", Err: io.EOF})
 	s.commits.Unlock()
 	c.send("a", "receipt:r")
-	require.Equal(t, "r", c.expectError("unavailable").get("receipt-id"))
+	require.Equal(t, "r", c.expectError("unavailable").Get("receipt-id"))
 }
 
 func TestALateAckWithoutAReceiptIsIgnored(t *testing.T) {
@@ -222,7 +223,7 @@ func TestALateAckWithoutAReceiptIsIgnored(t *testing.T) {
 	c.frame("SUBSCRIBE", "id:s", "destination:/queue/q", "ack:client")
 	message := c.expect("MESSAGE")
 	c.frame("UNSUBSCRIBE", "id:s")
-	c.frame("ACK", "id:"+message.get("ack"))
+	c.frame("ACK", "id:"+message.Get("ack"))
 	c.frame("DISCONNECT", "receipt:bye")
 	c.expectReceipt("bye")
 	require.Equal(t, storage.Ready, s.stored()[0].State)
@@ -234,7 +235,7 @@ func TestNackMakesADeadLetter(t *testing.T) {
 	c.frame("SUBSCRIBE", "id:s", "destination:/queue/q", "ack:client")
 	for _, persistent := range []string{"true", "false"} {
 		c.send(persistent, "persistent:"+persistent)
-		c.frame("NACK", "id:"+c.expect("MESSAGE").get("ack"), "receipt:r")
+		c.frame("NACK", "id:"+c.expect("MESSAGE").Get("ack"), "receipt:r")
 		c.expectReceipt("r")
 	}
 	var dead []string
@@ -282,7 +283,7 @@ func TestLargeBodiesArriveWholeThroughASmallRoom(t *testing.T) {
 		c.frame("SUBSCRIBE", "id:s", "destination:/queue/q", "ack:client", "activemq.prefetchSize:1")
 	}
 	for _, c := range producers {
-		require.True(t, want[string(c.expect("MESSAGE").body)])
+		require.True(t, want[string(c.expect("MESSAGE").Body)])
 	}
 }
 
@@ -341,7 +342,7 @@ func TestAConsumerThatReadsNothingHoldsUpNeitherOthersNorTheShutdown(t *testing.
 	}
 	c.send("last")
 	c.frame("SUBSCRIBE", "id:s", "destination:/queue/q", "ack:client")
-	for string(c.expect("MESSAGE").body) != "last" {
+	for string(c.expect("MESSAGE").Body) != "last" {
 	}
 
 	s.stop()

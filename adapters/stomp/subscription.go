@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/restante-mq/restante/adapters/internal/stompframe"
 	"github.com/restante-mq/restante/delivery"
 )
 
@@ -36,9 +37,9 @@ type subscription struct {
 	delivering sync.WaitGroup
 }
 
-func (c *connection) subscribe(f *frame, receipt string) error {
+func (c *connection) subscribe(f *stompframe.Frame, receipt string) error {
 	id, err := c.subscriptionID(f)
-	mode := ackMode(cmp.Or(word(f.get("ack")), string(autoAck)))
+	mode := ackMode(cmp.Or(word(f.Get("ack")), string(autoAck)))
 	switch {
 	case err != nil:
 		return err
@@ -81,22 +82,22 @@ func (c *connection) subscribe(f *frame, receipt string) error {
 }
 
 // subscriptionID returns the id header, which only version 1.0 may leave out.
-func (c *connection) subscriptionID(f *frame) (string, error) {
-	if c.version == version10 {
-		return f.get("id"), nil
+func (c *connection) subscriptionID(f *stompframe.Frame) (string, error) {
+	if c.version == stompframe.Version10 {
+		return f.Get("id"), nil
 	}
-	return f.require("id")
+	return f.Require("id")
 }
 
-func (c *connection) consumerOptions(f *frame, from delivery.Destination) (options delivery.ConsumerOptions, err error) {
-	for _, h := range f.headers {
+func (c *connection) consumerOptions(f *stompframe.Frame, from delivery.Destination) (options delivery.ConsumerOptions, err error) {
+	for _, h := range f.Headers {
 		if err := checkSubscribeHeader(h); err != nil {
 			return options, err
 		}
 	}
 	options = delivery.ConsumerOptions{
-		Selector: f.get("selector"), Browse: f.isTrue(browserHeader),
-		Retroactive: f.isTrue(retroactiveHeader), Exclusive: f.isTrue(exclusiveHeader), NoLocal: f.isTrue(noLocalHeader),
+		Selector: f.Get("selector"), Browse: isTrue(f, browserHeader),
+		Retroactive: isTrue(f, retroactiveHeader), Exclusive: isTrue(f, exclusiveHeader), NoLocal: isTrue(f, noLocalHeader),
 	}
 	options.Durable, err = c.durableName(f)
 	if err != nil {
@@ -105,17 +106,17 @@ func (c *connection) consumerOptions(f *frame, from delivery.Destination) (optio
 	if from.IsTopic() && options.Durable == "" {
 		options.Prefetch = delivery.MaxPrefetch
 	}
-	if text, found := f.find(prefetchHeader); found {
+	if text, found := f.Find(prefetchHeader); found {
 		var n int64
-		n, err = header{prefetchHeader, text}.number()
+		n, err = stompframe.Header{Name: prefetchHeader, Value: text}.Number()
 		options.Prefetch = int(min(max(n, 1), delivery.MaxPrefetch))
 	}
 	return options, err
 }
 
 // durableName is empty unless the frame names a durable subscription.
-func (c *connection) durableName(f *frame) (string, error) {
-	switch name, found := f.find(durableHeader); {
+func (c *connection) durableName(f *stompframe.Frame) (string, error) {
+	switch name, found := f.Find(durableHeader); {
 	case !found:
 		return "", nil
 	case name == "" || c.clientID == "":
@@ -153,14 +154,14 @@ func (s *subscription) write(r *delivery.Received) error {
 	body := r.Body
 	if len(body) <= delivery.LargeBody {
 		r.Body = nil // or it would stay in memory until it is acknowledged
-		s.out.Write(func(out []byte) []byte { return appendBody(s.appendHead(out, r, body), body) }, sent)
+		s.out.Write(func(out []byte) []byte { return stompframe.AppendBody(s.appendHead(out, r, body), body) }, sent)
 		return nil
 	}
 	payload, err := r.Payload(s.end)
 	if err != nil {
 		return err
 	}
-	s.out.WriteBody(func(out []byte) []byte { return append(s.appendHead(out, r, body), '\n') }, payload, frameEnd, sent)
+	s.out.WriteBody(func(out []byte) []byte { return append(s.appendHead(out, r, body), '\n') }, payload, stompframe.End, sent)
 	return nil
 }
 
@@ -169,7 +170,7 @@ func (s *subscription) stop() {
 	s.delivering.Wait()
 }
 
-func (c *connection) unsubscribe(f *frame) error {
+func (c *connection) unsubscribe(f *stompframe.Frame) error {
 	durable, err := c.durableName(f)
 	if err != nil {
 		return err
@@ -190,7 +191,7 @@ func (c *connection) unsubscribe(f *frame) error {
 }
 
 // unsubscribeFrom ends every subscription to the frame's destination.
-func (c *connection) unsubscribeFrom(f *frame) error {
+func (c *connection) unsubscribeFrom(f *stompframe.Frame) error {
 	from, err := c.destinationOf(f)
 	if err != nil {
 		return err
@@ -202,7 +203,7 @@ func (c *connection) unsubscribeFrom(f *frame) error {
 		}
 	}
 	if len(c.byNumber) == before {
-		return fmt.Errorf("there is no subscription to %.80q", f.get("destination"))
+		return fmt.Errorf("there is no subscription to %.80q", f.Get("destination"))
 	}
 	return err
 }

@@ -3,13 +3,14 @@ package stomp
 import (
 	"fmt"
 
+	"github.com/restante-mq/restante/adapters/internal/stompframe"
 	"github.com/restante-mq/restante/delivery"
 )
 
 const maxTransactions = 100
 
-func (c *connection) begin(f *frame) error {
-	name, err := f.require("transaction")
+func (c *connection) begin(f *stompframe.Frame) error {
+	name, err := f.Require("transaction")
 	switch {
 	case err != nil:
 		return err
@@ -22,7 +23,7 @@ func (c *connection) begin(f *frame) error {
 	return nil
 }
 
-func (c *connection) commit(f *frame, receipt string) error {
+func (c *connection) commit(f *stompframe.Frame, receipt string) error {
 	tx, err := c.takeTransaction(f)
 	if err != nil {
 		return err
@@ -30,7 +31,7 @@ func (c *connection) commit(f *frame, receipt string) error {
 	return tx.CommitAsync(c.ctx, func(err error) { c.confirmOrEnd(receipt, err) })
 }
 
-func (c *connection) abort(f *frame) error {
+func (c *connection) abort(f *stompframe.Frame) error {
 	tx, err := c.takeTransaction(f)
 	if err == nil {
 		tx.Abort()
@@ -38,8 +39,8 @@ func (c *connection) abort(f *frame) error {
 	return err
 }
 
-func (c *connection) takeTransaction(f *frame) (*delivery.Tx, error) {
-	name, err := f.require("transaction")
+func (c *connection) takeTransaction(f *stompframe.Frame) (*delivery.Tx, error) {
+	name, err := f.Require("transaction")
 	if err != nil {
 		return nil, err
 	}
@@ -48,8 +49,8 @@ func (c *connection) takeTransaction(f *frame) (*delivery.Tx, error) {
 }
 
 // transactionOf returns nil if the frame names none.
-func (c *connection) transactionOf(f *frame) (*delivery.Tx, error) {
-	name, named := f.find("transaction")
+func (c *connection) transactionOf(f *stompframe.Frame) (*delivery.Tx, error) {
+	name, named := f.Find("transaction")
 	tx := c.transactions[name]
 	if named && tx == nil {
 		return nil, fmt.Errorf("transaction %.80q is not open", name)

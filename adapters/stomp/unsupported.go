@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/restante-mq/restante/adapters/internal/stompframe"
 	"github.com/restante-mq/restante/delivery"
 )
 
@@ -30,22 +31,22 @@ func checkDestination(d delivery.Destination) error {
 	return nil
 }
 
-func checkSendHeader(h header) error {
-	switch h.name {
+func checkSendHeader(h stompframe.Header) error {
+	switch h.Name {
 	case "AMQ_SCHEDULED_PERIOD", "AMQ_SCHEDULED_REPEAT", "AMQ_SCHEDULED_CRON", "ActiveMQ.Retain":
-		if !h.isDefault() {
-			return errUnsupported(h.name)
+		if !isDefault(h) {
+			return errUnsupported(h.Name)
 		}
 	}
 	return nil
 }
 
-func checkSubscribeHeader(h header) error {
-	switch h.name {
+func checkSubscribeHeader(h stompframe.Header) error {
+	switch h.Name {
 	case prefetchHeader, durableHeader, retroactiveHeader, exclusiveHeader, noLocalHeader, "activemq.dispatchAsync":
 	default:
-		if (h.name == "transformation" || strings.HasPrefix(h.name, optionPrefix)) && !h.isDefault() {
-			return errUnsupported(fmt.Sprintf("%.80q", h.name))
+		if (h.Name == "transformation" || strings.HasPrefix(h.Name, optionPrefix)) && !isDefault(h) {
+			return errUnsupported(fmt.Sprintf("%.80q", h.Name))
 		}
 	}
 	return nil

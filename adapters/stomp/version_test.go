@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/restante-mq/restante/adapters/internal/stompframe"
 	"github.com/restante-mq/restante/integration/fixture"
 	"github.com/restante-mq/restante/storage"
 )
@@ -16,16 +17,16 @@ func TestTheHighestCommonVersionIsChosen(t *testing.T) {
 	} {
 		c := s.dial()
 		c.frame("CONNECT", header)
-		require.Equal(t, want, c.expect("CONNECTED").get("version"), header)
+		require.Equal(t, want, c.expect("CONNECTED").Get("version"), header)
 	}
 	c := s.dial()
 	c.frame("CONNECT", "accept-version:9.0,10.1")
-	require.Equal(t, "1.0,1.1,1.2", c.expectError("accept-version").get("version"))
+	require.Equal(t, "1.0,1.1,1.2", c.expectError("accept-version").Get("version"))
 }
 
 func TestEachVersionReadsItsOwnEscapes(t *testing.T) {
 	s := plainSite(t)
-	for _, v := range []version{version10, version11, version12} {
+	for _, v := range []stompframe.Version{stompframe.Version10, stompframe.Version11, stompframe.Version12} {
 		c := s.connectAs(v)
 		c.send("", `known:a\cb\\`, `return:\r`, `path:C:\temp\new`, "spaces: a ", "receipt:r")
 		c.expectReceipt("r")
@@ -46,12 +47,12 @@ func TestVersion10GetsNoForgedHeaderAndCanAcknowledgeAnyID(t *testing.T) {
 	for _, id := range []string{"a:b", "line\nbreak", " padded ", `"quoted"`} {
 		fixture.Must(s.store.Send(t.Context(), "q", storage.Message{ID: id, Headers: map[string]string{"url": `http://a\b`, "x:y": "\nforged:1"}}))
 	}
-	c := s.connectAs(version10)
+	c := s.connectAs(stompframe.Version10)
 	c.frame("SUBSCRIBE", "destination:/queue/q", "ack:client-individual")
-	for _, m := range []*frame{c.expect("MESSAGE"), c.expect("MESSAGE"), c.expect("MESSAGE"), c.expect("MESSAGE")} {
-		require.Subset(t, m.headers, []header{{"url", `http://a\b`}, {`x\cy`, `\nforged:1`}})
-		require.Empty(t, m.get("forged")+m.get("subscription"))
-		c.frame("ACK", "message-id:"+m.get("message-id"), "content-length:7", "receipt:r")
+	for _, m := range []*stompframe.Frame{c.expect("MESSAGE"), c.expect("MESSAGE"), c.expect("MESSAGE"), c.expect("MESSAGE")} {
+		require.Subset(t, m.Headers, []stompframe.Header{{Name: "url", Value: `http://a\b`}, {Name: `x\cy`, Value: `\nforged:1`}})
+		require.Empty(t, m.Get("forged")+m.Get("subscription"))
+		c.frame("ACK", "message-id:"+m.Get("message-id"), "content-length:7", "receipt:r")
 		c.expectReceipt("r")
 	}
 	require.Empty(t, s.stored())
@@ -59,7 +60,7 @@ func TestVersion10GetsNoForgedHeaderAndCanAcknowledgeAnyID(t *testing.T) {
 
 func TestVersion10UnsubscribesByDestination(t *testing.T) {
 	s := plainSite(t)
-	c := s.connectAs(version10)
+	c := s.connectAs(stompframe.Version10)
 	c.frame("SUBSCRIBE", "destination:/queue/q", "ack:client")
 	c.frame("SUBSCRIBE", "destination:/topic/q")
 	c.send("a")
@@ -69,7 +70,7 @@ func TestVersion10UnsubscribesByDestination(t *testing.T) {
 	require.Equal(t, storage.Ready, s.stored()[0].State)
 
 	c.send("b", "destination:/topic/q")
-	require.Equal(t, "b", string(c.expect("MESSAGE").body))
+	require.Equal(t, "b", string(c.expect("MESSAGE").Body))
 	c.frame("UNSUBSCRIBE", "destination:/queue/q")
 	c.expectError("no subscription to")
 }

@@ -1,4 +1,4 @@
-package stomp
+package stompframe
 
 import (
 	"bytes"
@@ -12,13 +12,13 @@ import (
 
 const fuzzBody = 300
 
-func parseAll(in io.Reader) (frames []frame, err error) {
-	p := newParser(in, unlimited{})
-	p.maxBody = fuzzBody
+func parseAll(in io.Reader) (frames []Frame, err error) {
+	p := NewParser(in, Unlimited{})
+	p.MaxBody = fuzzBody
 	for err == nil {
-		var f frame
-		if err = p.skipHeartBeats(); err == nil {
-			err = p.read(&f)
+		var f Frame
+		if err = p.SkipHeartBeats(); err == nil {
+			err = p.Read(&f)
 		}
 		if err == nil {
 			frames = append(frames, f)
@@ -31,7 +31,6 @@ func FuzzParser(f *testing.F) {
 	for _, seed := range []string{
 		"CONNECT\npasscode:a\\b:c\n\n\x00\n\n",
 		"SEND\r\ndestination:/queue/a\r\ncontent-length:3\r\n\r\na\x00b\x00SEND\na\\cb:\\n\\\\\\r\na\\cb:2\n\n\x00",
-		"SEND\npriority:12\nexpires:-1\ntimestamp:9223372036854775807\nAMQ_SCHEDULED_DELAY:5\n\ntext\x00",
 		"SEND\ncontent-length:301\n\n", "SEND\na:\\", "\x00", "ACK\n:\n\n\x00",
 	} {
 		f.Add([]byte(seed))
@@ -41,11 +40,8 @@ func FuzzParser(f *testing.F) {
 		piecemeal, _ := parseAll(iotest.OneByteReader(bytes.NewReader(input)))
 		require.Equal(t, frames, piecemeal)
 		for _, got := range frames {
-			require.LessOrEqual(t, len(got.body), fuzzBody)
-			require.LessOrEqual(t, len(got.headers), maxHeaders)
-			if m, err := messageOf(&got); err == nil {
-				require.GreaterOrEqual(t, min(m.TTL, m.Delay), 0*m.TTL)
-			}
+			require.LessOrEqual(t, len(got.Body), fuzzBody)
+			require.LessOrEqual(t, len(got.Headers), 1000)
 		}
 	})
 }
@@ -54,12 +50,12 @@ func FuzzHeadersComeBackAsWritten(f *testing.F) {
 	f.Add("a:b", "\r\n\\c\n\nSEND\n")
 	f.Add("\\", "\x00\r")
 	f.Fuzz(func(t *testing.T, name, value string) {
-		if name == "" || name == "content-length" || strings.HasPrefix(name, "JMS") || len(name)+len(value) > maxHead/4 {
+		if name == "" || name == "content-length" || len(name)+len(value) > 16<<10 {
 			t.Skip()
 		}
-		frames, err := parseAll(bytes.NewReader(appendBody(version12.appendHeader([]byte("MESSAGE\n"), name, value), nil)))
+		frames, err := parseAll(bytes.NewReader(AppendBody(Version12.AppendHeader([]byte("MESSAGE\n"), name, value), nil)))
 		require.ErrorIs(t, err, io.EOF)
 		withoutNUL := strings.NewReplacer("\x00", "\uFFFD").Replace
-		require.Equal(t, []frame{{command: "MESSAGE", headers: []header{{withoutNUL(name), withoutNUL(value)}}}}, frames)
+		require.Equal(t, []Frame{{Command: "MESSAGE", Headers: []Header{{withoutNUL(name), withoutNUL(value)}}}}, frames)
 	})
 }
