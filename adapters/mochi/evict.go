@@ -20,8 +20,11 @@ const (
 
 var errStalled = packets.Code{Code: packets.ErrQuotaExceeded.Code, Reason: "too slow: its messages fill the server's memory"}
 
-// progress records when a subscriber last took enough bytes, and when it last took any.
-type progress struct{ enough, some progressMark }
+// progress records when a subscriber last took enough bytes, when it last took any, and when it was first seen evicted.
+type progress struct {
+	enough, some progressMark
+	evicted      time.Time
+}
 
 // progressMark is how many bytes had been written to a subscriber at a time.
 type progressMark struct {
@@ -48,7 +51,10 @@ func (c *connection) evictIfSlow(at time.Time) {
 	blocksSessions := sendingStored && h.sendMemory.waiters.Load() > 0
 	memoryNeeded := blocksSessions || behind && h.backlogMemory.nearlyFull()
 	if c.evicted.Load() {
-		if memoryNeeded || at.Sub(c.progress.enough.at) >= evictGrace {
+		if c.progress.evicted.IsZero() {
+			c.progress.evicted = at
+		}
+		if memoryNeeded || at.Sub(c.progress.evicted) >= evictGrace {
 			c.closeSocket()
 		}
 		return
@@ -57,7 +63,6 @@ func (c *connection) evictIfSlow(at time.Time) {
 	stopped := c.progress.some.since(now, 1, !sendingStored) >= h.limits.Stall/stoppedDivisor
 	if slow && (blocksPublishers || memoryNeeded) || stopped && blocksSessions {
 		h.Log.Warn("disconnecting a subscriber that is too slow while its messages fill the memory", "client", c.client.ID)
-		c.progress.enough = now // evictGrace runs from here
 		c.evict(errStalled)
 	}
 }
