@@ -31,6 +31,8 @@ type outgoing struct {
 	remember                          time.Duration
 	// skipped, unless empty, is the feed that a publish stays out of.
 	skipped string
+	// fingerprint, unless nil, stands for the body in the digest.
+	fingerprint []byte
 }
 
 type recordWrite struct {
@@ -223,9 +225,13 @@ func (e *encoder) insert(o *outgoing) (driver.Insert, error) {
 	if o.dry {
 		queues = nil
 	}
+	compared := o.Body
+	if o.fingerprint != nil {
+		compared = o.fingerprint
+	}
 	return driver.Insert{
 		Content:   content,
-		Digest:    digest(o.queues, o.Topic, o.Body),
+		Digest:    digest(o.queues, o.Topic, compared),
 		Generated: o.ID == "",
 		Queues:    queues,
 		Mandatory: o.mandatory,

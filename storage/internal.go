@@ -32,10 +32,36 @@ func (internalAPI) Command(s *Store, name string, args ...string) string {
 // ever being in the store. Its delay and TTL are dropped. As with a send, an ID that
 // is stored already makes it do nothing, or fail with [ErrConflict].
 func (internalAPI) DeadLetter(ctx context.Context, s *Store, queue string, m Message, reason string) error {
+	chunk, err := s.newEncoder().deadLetter(queue, m, reason)
+	if err == nil {
+		_, err = s.importChunk(ctx, chunk)
+	}
+	return err
+}
+
+// KeepRefused is DeadLetter for a message that has nowhere else to stay. Its body may
+// be as large as [MaxBody], and its ID is remembered as by [Remember].
+func (i internalAPI) KeepRefused(ctx context.Context, s *Store, queue string, m Message, reason string, window time.Duration) (duplicate bool, _ error) {
+	chunk, err := (&encoder{maxBody: MaxBody, now: time.Now()}).deadLetter(queue, m, reason)
+	if err != nil {
+		return false, err
+	}
+	// An import does not look at remembered IDs.
+	receipt, err := s.Send(ctx, queue, Message{ID: m.ID}, i.Fingerprint(m.Body), i.DryRun(), i.Untraced())
+	if err != nil || receipt.Duplicate {
+		return receipt.Duplicate, err
+	}
+	until := time.Now().Add(window).Truncate(time.Microsecond)
+	chunk.RememberedIDs = []driver.RememberedID{{ID: m.ID, Digest: chunk.Messages[0].Digest, Until: until}}
+	_, err = s.importChunk(ctx, chunk)
+	return false, err
+}
+
+func (e *encoder) deadLetter(queue string, m Message, reason string) (driver.Chunk, error) {
 	m.Delay, m.At, m.TTL = 0, time.Time{}, 0
-	content, err := s.newEncoder().content(m)
+	content, err := e.content(m)
 	if err := cmp.Or(checkQueue(queue), err); err != nil {
-		return err
+		return driver.Chunk{}, err
 	}
 	dead := driver.ExportedDelivery{
 		Delivery: driver.Delivery{
@@ -44,8 +70,12 @@ func (internalAPI) DeadLetter(ctx context.Context, s *Store, queue string, m Mes
 		Queue: queue, Reason: cutReason(reason),
 	}
 	message := driver.ExportedMessage{Content: content, Digest: digest([]string{queue}, "", m.Body), Deliveries: []driver.ExportedDelivery{dead}}
-	_, err = s.importChunk(ctx, driver.Chunk{Messages: []driver.ExportedMessage{message}})
-	return err
+	return driver.Chunk{Messages: []driver.ExportedMessage{message}}, nil
+}
+
+// Fingerprint is compared in place of the body, to tell a resend of the ID from a conflict.
+func (internalAPI) Fingerprint(fingerprint []byte) SendOption {
+	return func(o *outgoing) { o.fingerprint = fingerprint }
 }
 
 // PurgeDeadIn adds the deletion of a dead letter to a batch. If there is none, the whole batch fails with [ErrNotFound].

@@ -1,7 +1,8 @@
-// Package relay forwards a queue to another broker, at least once: a message is
-// acknowledged only after that broker has confirmed it.
+// Package relay moves messages between a queue and another broker. [Run] forwards them to a
+// [Target], and [Ingest] takes them from a [Source]. Either way, a message is acknowledged
+// where it came from only after the other side has confirmed it.
 //
-// The packages beneath it are the targets: rabbitmq, nats, kafka and mqtt.
+// The packages beneath it have the targets and the sources, one for each protocol.
 package relay
 
 import (
@@ -74,8 +75,8 @@ func Run(ctx context.Context, store *storage.Store, queue string, target Target,
 		return err
 	}
 	log := options.Logger.With("queue", queue, "target", target.String())
-	from := &queueSide{store: store, queue: queue, lease: options.Lease, log: log, outage: outage{of: "database", log: log}}
-	to := &sender{target: target, timeout: options.Timeout, outage: outage{of: "broker", log: log}}
+	from := &queueSide{store: store, queue: queue, lease: options.Lease, log: log, outage: outage{job: "relay", of: "database", log: log}}
+	to := &sender{target: target, timeout: options.Timeout, outage: outage{job: "relay", of: "broker", log: log}}
 	defer to.disconnect()
 
 	err = to.start(ctx, options.StartTimeout)

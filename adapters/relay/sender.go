@@ -2,9 +2,7 @@ package relay
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -29,29 +27,9 @@ type sender struct {
 
 // start makes the first connection, unless ctx ends first.
 func (s *sender) start(ctx context.Context, limit time.Duration) error {
-	limited, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	var last error
-	for last == nil || limited.Err() == nil {
-		err := s.connect(limited)
-		switch {
-		case err == nil:
-			s.starting = true
-			s.outage.end(ctx)
-			return nil
-		case errors.Is(err, ErrSettings):
-			return err
-		case isTLSMismatch(err):
-			return fmt.Errorf("%w: %w", ErrSettings, err)
-		case last == nil || limited.Err() == nil: // the error of a try that was cut short is less useful
-			last = err
-		}
-		s.outage.wait(limited, err)
-	}
-	if ctx.Err() != nil {
-		return nil
-	}
-	return fmt.Errorf("no connection within %v: %w", limit, last)
+	err := s.outage.connectFirst(ctx, limit, s.connect)
+	s.starting = true
+	return err
 }
 
 // connect makes a link, unless there is one that works.
@@ -95,7 +73,7 @@ func (s *sender) deliver(ctx context.Context, deliveries []*storage.Delivery) []
 			case interruption != nil:
 				outcomes[i] = interruption
 			default:
-				indexes, messages = append(indexes, i), append(messages, withRelayHeaders(deliveries[i].Message))
+				indexes, messages = append(indexes, i), append(messages, pack(deliveries[i]))
 			}
 		}
 		if len(messages) == 0 {
@@ -138,18 +116,4 @@ func (s *sender) send(ctx context.Context, messages []storage.Message) []error {
 		s.starting = false
 	}
 	return outcomes
-}
-
-func withRelayHeaders(m storage.Message) storage.Message {
-	headers := make(map[string]string, len(m.Headers)+3)
-	maps.Copy(headers, m.Headers)
-	headers[IDHeader] = m.ID
-	if m.Topic != "" {
-		headers[TopicHeader] = m.Topic
-	}
-	if m.Key != "" {
-		headers[KeyHeader] = m.Key
-	}
-	m.Headers = headers
-	return m
 }

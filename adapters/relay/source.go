@@ -48,11 +48,15 @@ const UnknownBacklog = -1
 
 // Arrival is a message as its source delivered it. It need not be within the store's limits.
 type Arrival struct {
-	// Message has the source's ID, which is the same in each redelivery, or none. Its TTL is ignored.
+	// Message has the source's ID, or none. All of it must be the same in each redelivery, but for
+	// the TTL, which is ignored, and the time at which it is due.
 	storage.Message
 	// Scope names the place within which the ID is unique, if the broker knows a name that
 	// outlasts a change of address. By default it is the source's String.
 	Scope string
+	// First says that the broker has never delivered it before. It is then a new message even if
+	// its ID and content are known, as they may be where producers choose the IDs.
+	First bool
 	// Expires is zero for a message that does not expire.
 	Expires time.Time
 	// Fault, unless nil, is why the message could not be read properly. It becomes a dead letter.

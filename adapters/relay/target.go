@@ -8,16 +8,6 @@ import (
 	"github.com/restante-mq/restante/storage"
 )
 
-// The headers that the relay adds. They replace a message's own of the same name.
-const (
-	// IDHeader holds the message's ID, which is the same in every copy.
-	IDHeader = "restante-id"
-	// TopicHeader holds the message's topic, if it has one.
-	TopicHeader = "restante-topic"
-	// KeyHeader holds the message's key, if it has one.
-	KeyHeader = "restante-key"
-)
-
 // A target marks its errors with these. Any other is an outage.
 var (
 	// ErrRefused says that the broker will never take the message, which
@@ -27,7 +17,7 @@ var (
 	// It costs an attempt.
 	ErrDeclined = errors.New("declined")
 	// ErrSettings says that the credentials or the destination are not accepted.
-	// It ends a relay that is starting, and is an outage afterwards.
+	// It ends a relay or an ingest that is starting, and is an outage afterwards.
 	ErrSettings = errors.New("the broker does not accept the settings")
 )
 

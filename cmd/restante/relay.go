@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,6 +12,10 @@ import (
 	"github.com/restante-mq/restante/adapters/relay/rabbitmq"
 	"github.com/restante-mq/restante/storage"
 )
+
+const brokerURLHelp = `HOST may have USER:PASSWORD@ before it and :PORT after it. The option
+password_file keeps the password off the command line. The schemes for TLS are
+amqps, nats+tls, kafka+tls and mqtts, with options ca_file, cert_file and key_file.`
 
 func (a *app) relayCommand() *cobra.Command {
 	var target relay.Target
@@ -29,9 +32,7 @@ and a message that the broker refuses for good becomes a dead letter.
   kafka://HOST,HOST/TOPIC, with options key_header, sasl and max_message_bytes
   mqtt://HOST/TOPIC, with option client_id
 
-HOST may have USER:PASSWORD@ before it and :PORT after it. The option
-password_file keeps the password off the command line. The schemes for TLS are
-amqps, nats+tls, kafka+tls and mqtts, with options ca_file, cert_file and key_file.`,
+` + brokerURLHelp,
 		Example: `  restante relay orders 'amqp://shop@rabbit/?queue=orders&password_file=rabbit.txt'
   restante relay orders nats://localhost/orders.new
   restante relay orders 'kafka://one:9092,two:9092/orders?key_header=customer'
@@ -57,7 +58,7 @@ amqps, nats+tls, kafka+tls and mqtts, with options ca_file, cert_file and key_fi
 }
 
 func relayTarget(url string) (relay.Target, error) {
-	switch scheme, _, _ := strings.Cut(url, "://"); scheme {
+	switch schemeOf(url) {
 	case "amqp", "amqps":
 		return rabbitmq.New(url)
 	case "nats", "nats+tls":

@@ -83,7 +83,7 @@ standard error. The exit code is 0 on success, 1 on failure, 2 on wrong usage.`,
 		a.sweepCommand(), a.deadCommand(), a.recordsCommand(),
 		a.statsCommand(), a.partitionsCommand(), a.migrateCommand(), a.doctorCommand(), a.repairCommand(),
 		a.serveCommand(),
-		a.relayCommand(),
+		a.relayCommand(), a.ingestCommand(),
 		a.exportCommand(), a.importCommand(), a.copyCommand(),
 		a.verifyCommand(), a.verifyChildCommand(), a.benchCommand(), a.versionCommand(),
 	)

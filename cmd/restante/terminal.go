@@ -66,13 +66,18 @@ func (a *app) newProgressBar() *progressBar {
 }
 
 func (b *progressBar) show(t storage.Transfer) {
-	const width = 30
 	line := count(t.Messages, "message")
 	if t.Records > 0 {
 		line += ", " + count(t.Records, "record")
 	}
-	if t.Expected > 0 {
-		percent := min(100*t.Deliveries/t.Expected, 100)
+	b.draw(line, t.Deliveries, t.Expected)
+}
+
+// draw puts a bar before the line, unless total is zero.
+func (b *progressBar) draw(line string, done, total int) {
+	const width = 30
+	if total > 0 {
+		percent := min(100*done/total, 100)
 		line = fmt.Sprintf("[%-*s] %3d%%  %s", width, strings.Repeat("=", width*percent/100), percent, line)
 	}
 	fmt.Fprintf(b.out, "\r%-*s", b.drawn, line)

@@ -1,4 +1,4 @@
-// Package relaytest runs relays for the tests in adapters/relay and integration/extra/relay.
+// Package relaytest runs relays and ingests for the tests in adapters/relay and integration/extra/relay.
 package relaytest
 
 import (
@@ -102,10 +102,14 @@ func (s Site) Start(target relay.Target, options relay.Options) *Running {
 	if options.Logger == nil {
 		options.Logger = fixture.Logger(s.T)
 	}
+	return s.run(func(ctx context.Context) error { return relay.Run(ctx, s.Store, Queue, target, options) })
+}
+
+func (s Site) run(work func(context.Context) error) *Running {
 	ctx, cancel := context.WithCancel(s.Context())
 	r := &Running{t: s.T, Cancel: cancel}
 	go func() {
-		r.err = relay.Run(ctx, s.Store, Queue, target, options)
+		r.err = work(ctx)
 		r.ended.Store(true)
 	}()
 	s.Cleanup(func() { _ = r.Wait() })

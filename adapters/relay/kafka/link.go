@@ -75,7 +75,8 @@ func classify(err error) error {
 	case kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.CorruptMessage:
 		return fmt.Errorf("%w: %w", relay.ErrRefused, err)
 	case kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState,
-		kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed,
+		kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed, kerr.GroupAuthorizationFailed,
+		kerr.InvalidGroupID, kerr.InconsistentGroupProtocol, kerr.InvalidSessionTimeout,
 		kerr.UnknownTopicOrPartition, kerr.InvalidTopicException:
 		return fmt.Errorf("%w: %w", relay.ErrSettings, err)
 	default:

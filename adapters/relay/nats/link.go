@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/textproto"
 	"strings"
@@ -35,13 +34,8 @@ const (
 const separators = `"(),/:;<=>?@[\]{}`
 
 type link struct {
+	*connection
 	subject string
-	socket  net.Conn
-	conn    *nats.Conn
-	stream  jetstream.JetStream
-	// open ends, with the cause, when no more answers can be expected.
-	open context.Context
-	fail context.CancelCauseFunc
 }
 
 func (l *link) Send(ctx context.Context, messages []storage.Message) []error {
@@ -123,7 +117,6 @@ func (l *link) classify(err error) error {
 func (l *link) Broken() bool { return l.open.Err() != nil || l.conn.IsClosed() }
 
 func (l *link) Close() {
-	l.socket.Close() // first, or the client would wait to flush
-	l.conn.Close()
+	l.close()
 	l.stream.CleanupPublisher()
 }

@@ -88,6 +88,7 @@ func arrival(headers map[string]string, body []byte) storage.Message {
 	m := storage.Message{ID: headers[relay.IDHeader], Topic: headers[relay.TopicHeader], Body: append([]byte(nil), body...)}
 	delete(headers, relay.IDHeader)
 	delete(headers, relay.TopicHeader)
+	delete(headers, relay.TimestampHeader)
 	if len(headers) > 0 {
 		m.Headers = headers
 	}

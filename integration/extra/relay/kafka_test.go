@@ -37,7 +37,7 @@ func TestKafka(t *testing.T) {
 	k.start(t)
 	t.Cleanup(k.stop)
 	b := broker{
-		parse: kafka.New, tooLarge: "MESSAGE_TOO_LARGE", stop: k.stop, restart: k.start,
+		parse: kafka.New, tooLarge: "MESSAGE_TOO_LARGE", stop: k.stop, restart: func(t *testing.T) { k.start(t) },
 		destination: func(t *testing.T) (string, func() []storage.Message) {
 			topic := k.create(t, maxBody)
 			return k.url(topic), func() []storage.Message { return k.read(t, topic) }
@@ -78,7 +78,7 @@ func TestKafka(t *testing.T) {
 	})
 }
 
-func (k *fakeKafka) start(t *testing.T) {
+func (k *fakeKafka) start(t testing.TB) {
 	var err error
 	k.Cluster, err = kfake.NewCluster(kfake.Ports(k.port), kfake.DataDir(k.folder), kfake.EnableSASL(),
 		kfake.Superuser("PLAIN", "relay", "right"),
@@ -105,7 +105,7 @@ func (k *fakeKafka) stop() { k.Close() }
 
 func (k *fakeKafka) url(topic string) string { return "kafka://relay:right@" + k.host + "/" + topic }
 
-func (k *fakeKafka) create(t *testing.T, maxBytes int) string {
+func (k *fakeKafka) create(t testing.TB, maxBytes int) string {
 	topic := newName()
 	require.NoError(t, k.CreateTopic(topic, 1, map[string]string{"max.message.bytes": strconv.Itoa(maxBytes)}))
 	return topic

@@ -39,7 +39,7 @@ func TestNATS(t *testing.T) {
 	n.start(t)
 	t.Cleanup(n.stop)
 	b := broker{
-		parse: nats.New, tooLarge: "exceeds maximum", deduplicates: true, stop: n.stop, restart: n.start,
+		parse: nats.New, tooLarge: "exceeds maximum", deduplicates: true, stop: n.stop, restart: func(t *testing.T) { n.start(t) },
 		destination: func(t *testing.T) (string, func() []storage.Message) {
 			name := n.create(t, jetstream.StreamConfig{MaxMsgSize: maxBody})
 			return n.url() + "/" + name, func() []storage.Message { return n.read(t, name) }
@@ -105,7 +105,7 @@ func TestNATSRefusesWhatItsFileStoreCannotHold(t *testing.T) {
 	require.ErrorContains(t, outcomes[0], "message too large")
 }
 
-func (n *natsServer) start(t *testing.T) {
+func (n *natsServer) start(t testing.TB) {
 	var err error
 	n.server, err = server.NewServer(n.options.Clone())
 	require.NoError(t, err)
@@ -121,7 +121,7 @@ func (n *natsServer) stop() {
 
 func (n *natsServer) url() string { return "nats://relay:right@" + n.server.Addr().String() }
 
-func (n *natsServer) connect(t *testing.T) jetstream.JetStream {
+func (n *natsServer) connect(t testing.TB) jetstream.JetStream {
 	conn, err := client.Connect(n.url(), client.NoReconnect(), client.Timeout(fixture.Patience))
 	require.NoError(t, err)
 	t.Cleanup(conn.Close)
@@ -131,7 +131,7 @@ func (n *natsServer) connect(t *testing.T) jetstream.JetStream {
 }
 
 // create makes a stream whose name is its subject.
-func (n *natsServer) create(t *testing.T, config jetstream.StreamConfig) string {
+func (n *natsServer) create(t testing.TB, config jetstream.StreamConfig) string {
 	config.Name = newName()
 	_, err := n.connect(t).CreateStream(t.Context(), config)
 	require.NoError(t, err)

@@ -1,4 +1,4 @@
-// Package address reads the URLs of the relay's targets, and dials them.
+// Package address reads the URLs of the relay's targets and sources, and dials them.
 //
 // Its errors quote no part of a URL that could be a misplaced password.
 package address
@@ -49,6 +49,7 @@ func Invalid(format string, args ...any) error {
 // Parse reads a URL, and the files that it names.
 func (f Form) Parse(text string) (*Address, error) {
 	scheme, rest, found := strings.Cut(text, "://")
+	scheme = strings.ToLower(scheme)
 	if !found || scheme != f.Scheme && scheme != f.TLSScheme {
 		return nil, Invalid("it must start with %s:// or %s://", f.Scheme, f.TLSScheme)
 	}
