@@ -1,9 +1,6 @@
 package zeromq
 
-import (
-	"strings"
-	"unicode/utf16"
-)
+import "github.com/restante-mq/restante/internal/queueserver"
 
 // registrationID names a subscription and the client session that registered it.
 type registrationID struct{ session, subscription string }
@@ -23,10 +20,10 @@ func parseCommand(frames [][]byte) command {
 	}
 	c := command{name: string(frames[0]), registrationID: registrationID{string(frames[1]), string(frames[2])}}
 	switch {
-	case !isName(c.session) || !isName(c.subscription):
+	case !queueserver.IsName(c.session) || !queueserver.IsName(c.subscription):
 	case len(frames) == 3 && (c.name == "UNREGISTER" || c.name == "PING"):
 		return c
-	case len(frames) == 4 && (c.name == "ACK" || c.name == "REGISTER" && len(frames[3]) <= maxTopic):
+	case len(frames) == 4 && (c.name == "ACK" || c.name == "REGISTER" && len(frames[3]) <= queueserver.MaxTopic):
 		c.argument = string(frames[3])
 		return c
 	}
@@ -48,14 +45,4 @@ func parsePublish(frames [][]byte) (_ publishCommand, ok bool) {
 		id: text(1), topic: text(2), identity: text(3), tags: text(4),
 		timestamp: text(5), expiration: text(6), compression: text(7), data: frames[8],
 	}, true
-}
-
-func isBlank(text string) bool { return strings.TrimSpace(text) == "" }
-
-func isName(text string) bool {
-	units := 0
-	for _, r := range text {
-		units += utf16.RuneLen(r)
-	}
-	return units <= maxName && !isBlank(text)
 }

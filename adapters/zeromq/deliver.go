@@ -5,6 +5,7 @@ import (
 
 	"github.com/restante-mq/restante/adapters/zeromq/internal/zmtp"
 	"github.com/restante-mq/restante/delivery"
+	"github.com/restante-mq/restante/internal/queueserver"
 )
 
 // source is where a live registration gets its messages from the broker.
@@ -19,7 +20,7 @@ func (g *registry) openSource(ctx context.Context, prefix string) (*source, erro
 		return nil, err
 	}
 	s := &source{session: session}
-	s.consumer, err = session.Consumer(ctx, delivery.QueuesWithPrefix(queuePrefix+prefix), delivery.ConsumerOptions{AckTimeout: redeliverAfter})
+	s.consumer, err = session.Consumer(ctx, delivery.QueuesWithPrefix(queueserver.QueuePrefix+prefix), delivery.ConsumerOptions{AckTimeout: redeliverAfter})
 	if err != nil {
 		g.closeSourceLater(s)
 		return nil, err

@@ -57,8 +57,8 @@ func (d discovery) reply(request [][]byte) [][]byte {
 func isDiscoveryRequest(text string) bool {
 	var lines []string
 	for line := range strings.Lines(text) {
-		if !isBlank(line) {
-			lines = append(lines, strings.TrimSpace(line))
+		if line = strings.TrimSpace(line); line != "" {
+			lines = append(lines, line)
 		}
 	}
 	if len(lines) != 4 || lines[0] != protocolLine || lines[1] != versionLine || lines[2] != "Command:Discover" {

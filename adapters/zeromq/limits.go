@@ -2,11 +2,8 @@ package zeromq
 
 import "time"
 
-// The protocol's own limits and times.
+// The protocol's own times.
 const (
-	// maxName bounds an identifier and a subscription's name, in UTF-16 units.
-	maxName  = 256
-	maxTopic = 1024
 	// redeliverAfter is how long a delivery waits for its ACK.
 	redeliverAfter = time.Second
 	// lapseAfter is how long a registration lasts without a REGISTER or PING.

@@ -4,25 +4,17 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/restante-mq/restante/delivery"
+	"github.com/restante-mq/restante/internal/queueserver"
 	"github.com/restante-mq/restante/storage"
 )
 
-// How a message is kept in the store.
-const (
-	queuePrefix         = "zeromq/"
-	tagsProperty        = "zeromq-tags"
-	compressionProperty = "zeromq-compression"
-	// defaultIdentity stands in for a sender outside the protocol, in which every message has an identity.
-	defaultIdentity = "restante"
-	// maxTTL is the store's. An expiration further off, such as .NET's last date, means none.
-	maxTTL = 100 * 365 * 24 * time.Hour
-)
+// defaultIdentity stands in for a sender outside the protocol, in which every message has an identity.
+const defaultIdentity = "restante"
 
 var errExpired = errors.New("the message has expired")
 
@@ -47,47 +39,35 @@ func ticksOf(t time.Time) int64 {
 func (p publishCommand) message(now time.Time, maxBody int) (delivery.Message, error) {
 	timestamp, timestampErr := strconv.ParseInt(p.timestamp, 10, 64)
 	expiration, expirationErr := strconv.ParseInt(p.expiration, 10, 64)
-	var flaw string
-	switch {
-	case !isName(p.id) || isBlank(p.identity):
-		flaw = "the identifier is blank or too long, or the identity is blank"
-	case len(p.topic) > maxTopic || len(p.data) > maxBody:
-		flaw = "the topic or the data is too long"
-	case !slices.Contains([]string{"", "brotli", "gzip", "zlib", "deflate"}, strings.ToLower(p.compression)):
-		flaw = "the compression is unknown"
-	case timestampErr != nil || expirationErr != nil || timestamp < 0 || max(timestamp, expiration) > lastTick:
-		flaw = "a time is not in ticks"
+	if timestampErr != nil || expirationErr != nil || timestamp < 0 || max(timestamp, expiration) > lastTick {
+		return delivery.Message{}, fmt.Errorf("%w: a time is not in ticks", storage.ErrInvalid)
 	}
-	if flaw != "" {
-		return delivery.Message{}, fmt.Errorf("%w: %s", storage.ErrInvalid, flaw)
+	if len(p.data) > maxBody {
+		return delivery.Message{}, fmt.Errorf("%w: the data is too long", storage.ErrInvalid)
 	}
-
-	m := delivery.Message{ID: p.id, Body: p.data, Producer: p.identity, Timestamp: timeOf(timestamp), Properties: map[string]string{}}
-	if p.tags != "" {
-		m.Properties[tagsProperty] = p.tags
+	m := queueserver.Message{
+		ID: p.id, Topic: p.topic, Identity: p.identity, Tags: p.tags, Compression: p.compression, Data: p.data,
+		Timestamp: timeOf(timestamp), Expiration: timeOf(max(expiration, 0)),
 	}
-	if p.compression != "" {
-		m.Properties[compressionProperty] = p.compression
+	if err := m.Check(); err != nil {
+		return delivery.Message{}, fmt.Errorf("%w: %w", storage.ErrInvalid, err)
 	}
-	if expiration > 0 {
-		m.TTL = timeOf(expiration).Sub(now)
-		if m.TTL <= 0 {
-			return delivery.Message{}, errExpired
-		}
-		if m.TTL > maxTTL {
-			m.TTL = 0
-		}
+	ttl, expired := m.TTL(now)
+	if expired {
+		return delivery.Message{}, errExpired
 	}
-	return m, nil
+	return delivery.Message{ID: m.ID, Body: m.Data, Producer: m.Identity, Timestamp: m.Timestamp, Properties: m.Headers(), TTL: ttl}, nil
 }
 
-func topicOf(r *delivery.Received) string { return strings.TrimPrefix(r.From.Name(), queuePrefix) }
+func topicOf(r *delivery.Received) string {
+	return strings.TrimPrefix(r.From.Name(), queueserver.QueuePrefix)
+}
 
 // deliverFrames returns the frames of a DELIVER that come before the data.
 func deliverFrames(subscription string, r *delivery.Received) [][]byte {
 	return frames(
-		"DELIVER", subscription, r.ID, topicOf(r), cmp.Or(r.Producer, defaultIdentity), r.Properties[tagsProperty],
-		strconv.FormatInt(ticksOf(r.Timestamp), 10), strconv.Itoa(r.Attempt), r.Properties[compressionProperty],
+		"DELIVER", subscription, r.ID, topicOf(r), cmp.Or(r.Producer, defaultIdentity), r.Properties[queueserver.TagsHeader],
+		strconv.FormatInt(ticksOf(r.Timestamp), 10), strconv.Itoa(r.Attempt), r.Properties[queueserver.CompressionHeader],
 	)
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/restante-mq/restante/delivery"
+	"github.com/restante-mq/restante/internal/queueserver"
 	"github.com/restante-mq/restante/storage"
 )
 
@@ -42,7 +43,7 @@ func FuzzCommand(f *testing.F) {
 		switch c := parseCommand(sent); c.name {
 		case "REGISTER":
 			require.Equal(t, sent, frames("REGISTER", c.session, c.subscription, c.argument))
-			require.LessOrEqual(t, len(c.argument), maxTopic)
+			require.LessOrEqual(t, len(c.argument), queueserver.MaxTopic)
 		case "ACK":
 			require.Equal(t, sent, frames("ACK", c.session, c.subscription, c.argument))
 		case "UNREGISTER", "PING":
@@ -57,11 +58,11 @@ func FuzzCommand(f *testing.F) {
 				return
 			}
 			require.LessOrEqual(t, len(m.Body), 100)
-			require.True(t, m.TTL >= 0 && m.TTL <= maxTTL, m.TTL)
+			require.True(t, m.TTL >= 0 && m.TTL <= 100*365*24*time.Hour, m.TTL)
 			timestamp, err := strconv.ParseInt(command.timestamp, 10, 64)
 			require.NoError(t, err)
 			want := [][]byte{[]byte("DELIVER"), []byte("a"), sent[1], sent[2], sent[3], sent[4], strconv.AppendInt(nil, timestamp, 10), []byte("1"), sent[7]}
-			require.Equal(t, want, deliverFrames("a", &delivery.Received{Message: m, From: delivery.Queue(queuePrefix + command.topic), Attempt: 1}))
+			require.Equal(t, want, deliverFrames("a", &delivery.Received{Message: m, From: delivery.Queue(queueserver.QueuePrefix + command.topic), Attempt: 1}))
 			require.Equal(t, sent[8], m.Body)
 		}
 	})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/restante-mq/restante/adapters/zeromq/internal/zmtp"
 	"github.com/restante-mq/restante/delivery"
+	"github.com/restante-mq/restante/internal/queueserver"
 	"github.com/restante-mq/restante/storage"
 )
 
@@ -36,7 +37,7 @@ func (p *publisher) publish(ctx context.Context, command publishCommand) {
 	case errors.Is(err, errExpired) && !p.registry.covers(command.topic):
 		err = delivery.ErrNoConsumer // which the protocol checks first
 	case err == nil:
-		err = p.submit(ctx, delivery.Queue(queuePrefix+command.topic), m)
+		err = p.submit(ctx, delivery.Queue(queueserver.QueuePrefix+command.topic), m)
 	}
 	if err != nil && ctx.Err() == nil {
 		p.answer(command.id, err)

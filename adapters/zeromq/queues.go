@@ -10,6 +10,7 @@ import (
 
 	"github.com/restante-mq/restante/internal/async"
 	"github.com/restante-mq/restante/internal/private"
+	"github.com/restante-mq/restante/internal/queueserver"
 	"github.com/restante-mq/restante/storage"
 )
 
@@ -81,7 +82,7 @@ func (q *topicQueues) removeIdle(ctx context.Context) error {
 	recent := maps.Clone(q.checked)
 	q.mu.Unlock()
 	lifted := storage.Policy{MaxAttempts: storage.Unlimited}.WithDefaults()
-	_, err := storage.Internal(private.Key{}).RemoveUnusedQueues(ctx, q.store, queuePrefix, func(queue storage.Queue) bool {
+	_, err := storage.Internal(private.Key{}).RemoveUnusedQueues(ctx, q.store, queueserver.QueuePrefix, func(queue storage.Queue) bool {
 		return !recent[queue.Name].IsZero() || queue.Policy != lifted && !isDefault(queue.Policy)
 	})
 	return err
