@@ -3,6 +3,7 @@ package database_test
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -52,6 +53,11 @@ func TestACommandThatCannotBePrintedIsRefused(t *testing.T) {
 	assert.ErrorIs(t, err, storage.ErrInvalid)
 }
 
+// storeCommands leaves out those for Zongsoft's table, which integration/zeromq runs.
+func storeCommands() []string {
+	return slices.DeleteFunc(database.Commands(), func(name string) bool { return strings.Contains(name, "Zongsoft") })
+}
+
 // prepare has the engine check a statement's syntax, tables and columns.
 func (db emptyDatabase) prepare(t *testing.T, statement string, parameters int) error {
 	t.Helper()
@@ -76,7 +82,7 @@ func TestEachPrintedStatementPrepares(t *testing.T) {
 			db := newEmptyDatabase(t, engine)
 			_, err := db.dialect.Migrate(t.Context(), db.config)
 			require.NoError(t, err)
-			for _, name := range database.Commands() {
+			for _, name := range storeCommands() {
 				if name == "ReadPlacement" && engine == "postgres" { // it reads the catalogs of Citus
 					continue
 				}
@@ -104,7 +110,7 @@ func TestSQLServerRunsEachPrintedStatement(t *testing.T) {
 	conn, err := db.admin.Conn(ctx)
 	require.NoError(t, err)
 	defer conn.Close()
-	for _, name := range database.Commands() {
+	for _, name := range storeCommands() {
 		text, err := db.dialect.CommandSQL(name, db.config.Schema, false)
 		require.NoError(t, err)
 		if name != "Begin" && !strings.HasSuffix(name, "Session") {

@@ -162,5 +162,7 @@ func Catalogue() []Command {
 		&ListAllQueues{}, &ListAllSubscriptions{}, &CountOrphanedSubscriptions{},
 		&ScanMessageSizes{}, &ReadMessageRows{}, &LockMessages{}, &WriteReferences{},
 		&ScanDeliveryRows{}, &ReadDeliveryRows{}, &FindDeliveriesOf{}, &MoveDeliveries{}, &MarkDeliveriesShared{}, &AddDelivery{},
+
+		&ListZongsoftNamespaces{}, &ListZongsoftRows{}, &ReadZongsoftRows{},
 	}
 }

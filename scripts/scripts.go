@@ -18,7 +18,7 @@
 //   - {macro} or {macro argument} is defined in the dialect's macros.txt, or else in
 //     shared/macros.txt, which explains them. In a definition, % is the argument.
 //   - {schema} is the quoted name of the schema. A table needs none: the schema is put
-//     before each name that is restante_ and one more word.
+//     before each name that is restante_ and one more word, and before Messaging_Message.
 //
 // A lane is a number: 0 ready, 1 delayed, 2 in flight, 3 dead, 4 expired and 5 blocked. Lanes 6 and 7
 // have what a caller's transaction has removed, and left for the store to finish: see mappings.Delivery.

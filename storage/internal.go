@@ -78,6 +78,22 @@ func (internalAPI) Fingerprint(fingerprint []byte) SendOption {
 	return func(o *outgoing) { o.fingerprint = fingerprint }
 }
 
+// RememberSends does what [Remember] asks for a batch of sends that have been confirmed as duplicates. It stores no message.
+func (internalAPI) RememberSends(ctx context.Context, s *Store, b *Batch) error {
+	if len(b.sends) == 0 {
+		return nil
+	}
+	var chunk driver.Chunk
+	for i := range b.sends {
+		o := &b.sends[i]
+		chunk.RememberedIDs = append(chunk.RememberedIDs, driver.RememberedID{
+			ID: o.ID, Digest: digest(o.queues, o.Topic, o.Body), Until: time.Now().Add(o.remember).Truncate(time.Microsecond),
+		})
+	}
+	_, err := s.importChunk(ctx, chunk)
+	return err
+}
+
 // PurgeDeadIn adds the deletion of a dead letter to a batch. If there is none, the whole batch fails with [ErrNotFound].
 func (internalAPI) PurgeDeadIn(b *Batch, queue, id string) {
 	b.changes = append(b.changes, driver.Change{Queue: queue, ID: id, Cancel: true, Dead: true})

@@ -84,7 +84,7 @@ standard error. The exit code is 0 on success, 1 on failure, 2 on wrong usage.`,
 		a.statsCommand(), a.partitionsCommand(), a.migrateCommand(), a.doctorCommand(), a.repairCommand(),
 		a.serveCommand(),
 		a.relayCommand(), a.ingestCommand(),
-		a.exportCommand(), a.importCommand(), a.copyCommand(),
+		a.exportCommand(), a.importCommand(), a.copyCommand(), a.copyZongsoftCommand(),
 		a.verifyCommand(), a.verifyChildCommand(), a.benchCommand(), a.versionCommand(),
 	)
 	root.InitDefaultCompletionCmd()

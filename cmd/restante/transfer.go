@@ -91,6 +91,13 @@ there already are passed over. An interrupted import resumes when it is run agai
 // targetFlags choose the store that copy writes to.
 type targetFlags struct{ dsn, broker, identity, schema nonEmpty }
 
+func (f *targetFlags) addTo(flags *pflag.FlagSet, byDefault string) {
+	flags.Var(&f.dsn, "to", "the `URL` of the store to write to (default "+byDefault+")")
+	flags.Var(&f.broker, "to-broker", "the broker's `NAME` there (default the source's)")
+	flags.Var(&f.identity, "to-identity", "the storage identity's `NAME` there (default the source's)")
+	flags.Var(&f.schema, "to-schema", "the `NAME` of the SQL schema there")
+}
+
 func (a *app) copyCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "copy",
@@ -105,10 +112,7 @@ A copy is not a snapshot, so stop the broker, producers and consumers first.`,
 	var options storage.TransferOptions
 	var to targetFlags
 	flags := command.Flags()
-	flags.Var(&to.dsn, "to", "the `URL` of the store to write to (default $"+toDSNVariable+")")
-	flags.Var(&to.broker, "to-broker", "the broker's `NAME` there (default the source's)")
-	flags.Var(&to.identity, "to-identity", "the storage identity's `NAME` there (default the source's)")
-	flags.Var(&to.schema, "to-schema", "the `NAME` of the SQL schema there")
+	to.addTo(flags, "$"+toDSNVariable)
 	addExportFlags(flags, &options)
 	addImportFlags(flags, &options)
 	command.RunE = func(command *cobra.Command, _ []string) error {

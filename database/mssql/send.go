@@ -90,7 +90,7 @@ func bind(s statement.Statement) statement.Statement {
 		switch arg.(type) {
 		case []byte:
 			kind = bytesType
-		case string:
+		case string, sql.NullString:
 			kind = "nvarchar(4000)"
 		}
 		declarations[i] = placeholder + strconv.Itoa(i+1) + " " + kind

@@ -3,7 +3,6 @@ package postgres
 import (
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -19,7 +18,7 @@ func citus() *engine.Citus {
 	distributed := syntax()
 	distributed.Base, distributed.Folder = distributed.Folder, "citus"
 	// One statement must take all the messages of a command.
-	distributed.MaxRows, distributed.MaxArgs, distributed.Padded = 512, math.MaxUint16, true
+	distributed.MaxRows, distributed.Padded = 512, true
 	return &engine.Citus{Syntax: distributed, CheckPlacement: checkPlacement, Replication: citusReplication, Classify: classifyCitus}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"embed"
+	"math"
 	"errors"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -55,9 +56,9 @@ func dialect(connect func(context.Context, string) (engine.Pool, error)) *databa
 	})
 }
 
-// syntax has no limit on rows, since lists travel as arrays.
+// syntax limits only the few lists that do not travel as arrays.
 func syntax() statement.Syntax {
-	return statement.Syntax{Folder: "postgres", Numbered: "$", Quotes: `""`}
+	return statement.Syntax{Folder: "postgres", Numbered: "$", Quotes: `""`, MaxRows: 512, MaxArgs: math.MaxUint16}
 }
 
 func isRefusal(err error) bool { return err != nil && classify(err) == engine.Refused }

@@ -17,7 +17,9 @@ type Restante struct {
 	t testing.TB
 	// Program is its path, and File that of the store.
 	Program, File string
-	serving       *exec.Cmd
+	// Config, unless empty, is a settings file that chooses the store instead.
+	Config  string
+	serving *exec.Cmd
 }
 
 // BuildCommand builds the command into folder as it is released: in its own
@@ -55,7 +57,11 @@ func NewRestante(t testing.TB, program string) *Restante {
 
 // Command returns a subcommand on the store.
 func (r *Restante) Command(args ...string) *exec.Cmd {
-	command := exec.CommandContext(r.t.Context(), r.Program, append(args, "--dsn=sqlite:"+r.File)...) //nolint:gosec // the test's own
+	store := "--dsn=sqlite:" + r.File
+	if r.Config != "" {
+		store = "--config=" + r.Config
+	}
+	command := exec.CommandContext(r.t.Context(), r.Program, append(args, store)...) //nolint:gosec // the test's own
 	command.Stderr = r.t.Output()
 	return command
 }

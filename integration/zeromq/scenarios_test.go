@@ -19,6 +19,7 @@ import (
 )
 
 func TestScenarios(t *testing.T) {
+	t.Parallel()
 	python := testserver.Python(t, "zmq", "python3-zmq")
 	// Reading the scenarios makes a change to them void go test's cached result.
 	files, err := os.ReadDir("scenarios")
@@ -28,8 +29,6 @@ func TestScenarios(t *testing.T) {
 	require.NoError(t, err)
 	require.NotEmpty(t, names)
 
-	program, err := testserver.BuildCommand(t.Context(), t.TempDir())
-	require.NoError(t, err)
 	// They mostly wait, so all run at once, however few the processors.
 	var running sync.WaitGroup
 	for name := range strings.FieldsSeq(string(names)) {

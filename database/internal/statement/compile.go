@@ -62,7 +62,7 @@ func Compile(files fs.FS, syntax Syntax, schema string) (*Renderer, error) {
 
 // CompileFound is [Compile] for the schema in which the engine has found the tables, whose name may be any text.
 func CompileFound(files fs.FS, syntax Syntax, schema string) (*Renderer, error) {
-	r := &Renderer{syntax: syntax, table: regexp.MustCompile(`\srestante_[a-z]+\b`), scripts: map[reflect.Type][]template{}}
+	r := &Renderer{syntax: syntax, table: regexp.MustCompile(`\s(restante_[a-z]+|"?Messaging_Message)\b`), scripts: map[reflect.Type][]template{}}
 	if schema != "" {
 		opening, closing := syntax.Quotes[:1], syntax.Quotes[1:]
 		r.schema = opening + strings.ReplaceAll(schema, closing, closing+closing) + closing
@@ -90,7 +90,7 @@ func CompileFound(files fs.FS, syntax Syntax, schema string) (*Renderer, error) 
 }
 
 // Qualify puts the schema before each table's name that follows white space. A table is named
-// restante_ and one word. Indexes and constraints have more words, and are left alone.
+// restante_ and one word, or is Zongsoft's. Indexes and constraints have more words, and are left alone.
 func (r *Renderer) Qualify(sql string) string {
 	if r.schema == "" {
 		return sql

@@ -2,6 +2,7 @@ package statement
 
 import (
 	"cmp"
+	"database/sql"
 	"fmt"
 	"reflect"
 	"strings"
@@ -41,7 +42,7 @@ func (r *Renderer) Describe(command mappings.Command) string {
 
 func typeOf(argument any) string {
 	switch argument.(type) {
-	case string:
+	case string, sql.NullString:
 		return "text"
 	case []byte:
 		return "bytes"

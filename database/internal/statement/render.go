@@ -175,18 +175,24 @@ func (p *part) element(list reflect.Value, row int) reflect.Value {
 	return list.Index(row).FieldByIndex(p.column)
 }
 
-func (p *part) holdsBytes(list reflect.Value) bool {
-	kind := list.Type().Elem()
+// kind is that of the list's values.
+func (p *part) kind(list reflect.Value) reflect.Kind {
+	element := list.Type().Elem()
 	if p.column != nil {
-		kind = kind.FieldByIndex(p.column).Type
+		element = element.FieldByIndex(p.column).Type
 	}
-	return kind.Kind() == reflect.Slice
+	return element.Kind()
 }
+
+func (p *part) holdsBytes(list reflect.Value) bool { return p.kind(list) == reflect.Slice }
 
 // null returns a NULL of the type of the list's values.
 func (p *part) null(list reflect.Value) any {
 	if p.holdsBytes(list) {
 		return []byte(nil)
+	}
+	if p.kind(list) == reflect.String {
+		return sql.NullString{}
 	}
 	return sql.NullInt64{}
 }
