@@ -41,11 +41,13 @@ func startOrdersStream(t *testing.T) (address string, conn *nats.Conn) {
 // The command's exit codes.
 const exitFailure, exitUsage = 1, 2
 
-func TestTheRelayCommand(t *testing.T) {
+func TestTheRelayAndIngestCommands(t *testing.T) {
 	t.Parallel()
 	program := testserver.BuildRestante(t).Program
 	t.Run("repeats the ID after a kill and stops cleanly", func(t *testing.T) { killAndStop(t, testserver.NewRestante(t, program)) })
 	t.Run("explains why it cannot start", func(t *testing.T) { failToStart(t, testserver.NewRestante(t, program)) })
+	t.Run("ingests each message once across a kill", func(t *testing.T) { killIngest(t, testserver.NewRestante(t, program)) })
+	t.Run("explains why it cannot ingest", func(t *testing.T) { failToIngest(t, testserver.NewRestante(t, program)) })
 }
 
 func killAndStop(t *testing.T, restante *testserver.Restante) {

@@ -24,6 +24,36 @@ func forwardOrders(ctx context.Context, store *storage.Store, url string) error 
 	return relay.Run(ctx, store, "orders", target, relay.Options{}) // until ctx ends
 }
 
+func migrateOrders(ctx context.Context, store *storage.Store, url string) (relay.Ingested, error) {
+	source, err := nats.NewSource(url)
+	if err != nil {
+		return relay.Ingested{}, err
+	}
+	return relay.Ingest(ctx, store, "orders", source, relay.IngestOptions{UntilEmpty: true})
+}
+
+// A stream's messages move into a queue.
+func Example_ingest() {
+	ctx := context.Background()
+	url, _, shutDown := startJetStream("orders.new")
+	defer shutDown()
+	conn, err := client.Connect(url)
+	check(err)
+	defer conn.Close()
+	_, err = conn.Request("orders.new", []byte("tea"), time.Minute)
+	check(err)
+	store, err := storage.Open(ctx, memory.Open, "", storage.Options{})
+	check(err)
+	defer store.Close()
+
+	counts, err := migrateOrders(ctx, store, url+"/orders.*")
+	check(err)
+	got, err := store.Receive(ctx, "orders")
+	check(err)
+	fmt.Println(counts.Stored, got[0].Topic, string(got[0].Body))
+	// Output: 1 orders.new tea
+}
+
 // A stored message reaches a JetStream stream under its own ID.
 func Example() {
 	ctx, stop := context.WithCancel(context.Background())
