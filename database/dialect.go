@@ -1,6 +1,7 @@
 package database
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -43,13 +44,26 @@ func (d *Dialect) compile(syntax statement.Syntax, schema string) (*statement.Re
 	return renderer, nil
 }
 
-// connect opens a pool, and does not look at the tables.
+// Schema checks the configuration's DSN without connecting. It returns the configuration's schema, or else any that the DSN names.
+func (d *Dialect) Schema(config driver.Config) (string, error) {
+	if d.spec.CheckDSN == nil {
+		return config.Schema, nil
+	}
+	schema, err := d.spec.CheckDSN(config.DSN)
+	return cmp.Or(config.Schema, schema), err
+}
+
+// connect opens a pool, and does not look at the tables. With a context that has ended, it only checks the configuration.
 func (d *Dialect) connect(ctx context.Context, config driver.Config) (*database, error) {
-	renderer, err := d.compile(d.spec.Syntax, config.Schema)
+	schema, err := d.Schema(config)
 	if err != nil {
+		return nil, fmt.Errorf("opening %s: %w", d.spec.Name, err)
+	}
+	renderer, err := d.compile(d.spec.Syntax, schema)
+	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return nil, err
 	}
-	db := &database{spec: d.spec, renderer: renderer, schema: config.Schema}
+	db := &database{spec: d.spec, renderer: renderer, schema: schema}
 	readOnly := config.ReadOnly && d.spec.ConnectReadOnly != nil
 	if readOnly {
 		db.pool, err = d.spec.ConnectReadOnly(config.DSN)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/restante-mq/restante/internal/connstring"
 	"github.com/restante-mq/restante/internal/settingsfile"
 )
 
@@ -30,6 +31,9 @@ func LoadSettings(path string) (Settings, error) {
 // after parsing, so what they hold needs no YAML or JSON quoting. The section
 // "serve" belongs to the command, and is skipped.
 //
+// It also reads Zongsoft's .option files, whose values stand as they are. Their other
+// sections are skipped, and a fault in a connection is reported only when it is looked for.
+//
 // Its errors are [ErrSettings], and never quote a connection's value.
 func ParseSettings(text []byte) (Settings, error) {
 	settings, err := parseSettings(text)
@@ -43,6 +47,9 @@ func ParseSettings(text []byte) (Settings, error) {
 }
 
 func parseSettings(text []byte) (settings Settings, err error) {
+	if settingsfile.IsXML(text) {
+		return parseOptions(text)
+	}
 	sections, err := settingsfile.Sections(text)
 	if err != nil {
 		return settings, err
@@ -89,24 +96,59 @@ func parseConnection(node *settingsfile.Node) (Connection, error) {
 	if err != nil {
 		return Connection{}, err
 	}
-	for _, key := range []string{"name", "driver", "value"} {
-		if texts[key] == "" {
-			return Connection{}, settingsfile.FaultAt(node, "the connection's %s is missing or empty", key)
-		}
+	c, err := connectionOf(texts)
+	if err != nil {
+		return Connection{}, settingsfile.FaultAt(node, "%v", err)
 	}
+	return c, nil
+}
+
+// connectionOf returns all that it could read, even with an error.
+func connectionOf(texts map[string]string) (Connection, error) {
 	c := Connection{
 		Name: texts["name"], Driver: texts["driver"], Value: texts["value"], Schema: texts["schema"],
 		Identity: strings.TrimSpace(texts["identity"]),
 	}
+	for _, key := range []string{"name", "driver", "value"} {
+		if strings.TrimSpace(texts[key]) == "" {
+			return c, fmt.Errorf("the connection's %s is missing or empty", key)
+		}
+	}
 	if _, given := texts["identity"]; given && c.Identity == "" {
-		return Connection{}, settingsfile.FaultAt(node, "the connection's identity is empty; give a name, or leave the key out")
+		return c, errors.New("the connection's identity is empty; give a name, or leave the key out")
 	}
 	switch strings.ToLower(strings.TrimSpace(texts["acceptDataLoss"])) {
 	case "true", "yes", "on":
 		c.AcceptDataLoss = true
 	case "false", "no", "off", "":
 	default:
-		return Connection{}, settingsfile.FaultAt(node, "the connection's acceptDataLoss must be true or false")
+		return c, errors.New("the connection's acceptDataLoss must be true or false")
 	}
 	return c, nil
+}
+
+// parseOptions reads an .option file, which also has the connections of other programs.
+func parseOptions(text []byte) (settings Settings, _ error) {
+	elements, err := settingsfile.NamedElements(text)
+	if err != nil {
+		return settings, err
+	}
+	places := map[string]*[]Connection{strings.ToLower(dataPath): &settings.Data, strings.ToLower(messagingPath): &settings.Messaging}
+	for _, element := range elements {
+		place := places[element.Path]
+		if place == nil {
+			continue
+		}
+		texts := element.Attributes
+		texts["value"], texts["acceptDataLoss"] = connstring.FromZongsoft(texts["value"]), texts["acceptdataloss"]
+		c, err := connectionOf(texts)
+		*place = append(*place, c)
+		if err != nil {
+			if settings.faults == nil {
+				settings.faults = map[Connection]error{}
+			}
+			settings.faults[c] = &SettingsError{Line: element.Line, Problem: err.Error()}
+		}
+	}
+	return settings, nil
 }

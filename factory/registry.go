@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/restante-mq/restante/storage"
@@ -31,14 +32,14 @@ func NewRegistry(settings Settings) *Registry {
 	return &Registry{settings: settings}
 }
 
-// Register adds a factory. A name that is taken is [ErrRegistered].
+// Register adds a factory. A name that is taken, in any letter case, is [ErrRegistered].
 func (r *Registry) Register(name string, open storage.Opener) error {
 	if name == "" || open == nil {
 		return fmt.Errorf("%w: a factory needs a name and an opener", storage.ErrInvalid)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.factories[name] != nil {
+	if r.registered(name) != "" {
 		return fmt.Errorf("%w: %q", ErrRegistered, name)
 	}
 	if r.factories == nil {
@@ -46,6 +47,16 @@ func (r *Registry) Register(name string, open storage.Opener) error {
 	}
 	r.factories[name] = open
 	return nil
+}
+
+// registered returns a factory's name as it was registered, or "". The caller holds the mutex.
+func (r *Registry) registered(name string) string {
+	for known := range r.factories {
+		if strings.EqualFold(known, name) {
+			return known
+		}
+	}
+	return ""
 }
 
 // Names returns the names of the registered factories, sorted.
@@ -78,12 +89,19 @@ func (r *Registry) Identity() (storage.Identity, error) {
 }
 
 // Connection returns the connection that [Registry.Open] would use, without
-// connecting. It fails with [ErrNoFactory] or [ErrNoConnection].
+// connecting. Its driver is spelled as the factory was registered. It fails with [ErrNoFactory] or [ErrNoConnection].
 func (r *Registry) Connection(factoryName, broker string) (Connection, error) {
-	if r.opener(factoryName) == nil {
+	r.mu.Lock()
+	name := r.registered(factoryName)
+	r.mu.Unlock()
+	if name == "" {
 		return Connection{}, unknownFactory(factoryName, r.Names())
 	}
-	return r.settings.find(factoryName, broker)
+	connection, err := r.settings.find(name, broker)
+	if err == nil {
+		connection.Driver = name
+	}
+	return connection, err
 }
 
 func (r *Registry) opener(factoryName string) storage.Opener {
@@ -102,7 +120,7 @@ func (r *Registry) Migrate(ctx context.Context, factoryName, broker string) erro
 	}
 	// An opener asks for the identity once the schema is ready, and before it creates the partition. Stop it there.
 	migrated := errors.New("migrated")
-	opened, err := r.opener(factoryName)(ctx, driver.Config{
+	opened, err := r.opener(connection.Driver)(ctx, driver.Config{
 		DSN: connection.Value, Schema: connection.Schema, Partition: driver.Partition{Broker: connection.Name}, Logger: slog.Default(),
 		Hooks: &driver.Hooks{Choose: func(context.Context, driver.Directory) (string, error) { return "", migrated }},
 	})
@@ -146,7 +164,7 @@ func (r *Registry) OpenWith(ctx context.Context, factoryName, broker string, opt
 	options.Broker = connection.Name
 	options.Schema = cmp.Or(options.Schema, connection.Schema)
 	options.AcceptDataLoss = options.AcceptDataLoss || connection.AcceptDataLoss
-	store, err := storage.Open(ctx, r.opener(factoryName), connection.Value, options)
+	store, err := storage.Open(ctx, r.opener(connection.Driver), connection.Value, options)
 	if err != nil {
 		return nil, fmt.Errorf("connection %v: %w", connection, err)
 	}

@@ -91,7 +91,7 @@ func TestAFailedSearchSaysWhatWasSoughtWhereAndWhatExists(t *testing.T) {
 		{"PostgreSql", "Keyed", factory.ErrNoConnection, `write PostgreSql for "pgx"`},
 		{"Sqlite", "Twice", factory.ErrSettings, "twice"},
 		{"pgx", "QueueServer", factory.ErrNoFactory, `"pgx" is a Go driver key, not a factory name (use PostgreSql); registered: PostgreSql, Sqlite`},
-		{"SQLite", "QueueServer", factory.ErrNoFactory, "(use Sqlite)"},
+		{"sqlite3", "QueueServer", factory.ErrNoFactory, "(use Sqlite)"},
 		{"", "QueueServer", factory.ErrNoFactory, "registered: PostgreSql, Sqlite"},
 	} {
 		_, err := registry.Open(t.Context(), c.factory, c.broker)

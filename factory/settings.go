@@ -24,6 +24,8 @@ type Settings struct {
 
 	// file is where [LoadSettings] read them.
 	file string
+	// faults are those of the connections in an .option file, which matter only if one is used.
+	faults map[Connection]error
 }
 
 // Connection says where one broker keeps its messages. Printing or logging it
@@ -31,7 +33,7 @@ type Settings struct {
 type Connection struct {
 	// Name is exactly the broker's name.
 	Name string
-	// Driver is exactly a factory's name, such as "Sqlite".
+	// Driver is a factory's name, such as "Sqlite", in any letter case.
 	Driver string
 	// Value locates the data, in the engine's own terms.
 	Value string
@@ -80,7 +82,9 @@ func (s Settings) Find(broker string) (Connection, error) {
 // find accepts any driver if factoryName is empty.
 func (s Settings) find(factoryName, broker string) (Connection, error) {
 	broker = cmp.Or(broker, storage.DefaultBroker)
-	suits := func(c Connection) bool { return c.Name == broker && (factoryName == "" || c.Driver == factoryName) }
+	suits := func(c Connection) bool {
+		return c.Name == broker && (factoryName == "" || strings.EqualFold(c.Driver, factoryName))
+	}
 	for _, place := range [][]Connection{s.Data, s.Messaging} {
 		i := slices.IndexFunc(place, suits)
 		if i < 0 {
@@ -88,6 +92,9 @@ func (s Settings) find(factoryName, broker string) (Connection, error) {
 		}
 		if slices.ContainsFunc(place[i+1:], suits) {
 			return Connection{}, fmt.Errorf("%w: connection %q is there twice: %v", ErrSettings, broker, s)
+		}
+		if err := s.faults[place[i]]; err != nil {
+			return Connection{}, err
 		}
 		return place[i], nil
 	}
@@ -103,7 +110,7 @@ func (s Settings) nearMiss(factoryName, broker string) string {
 	for _, c := range slices.Concat(s.Data, s.Messaging) {
 		switch {
 		case c.Name == broker && meantFactory(c.Driver, []string{factoryName}) != "":
-			return fmt.Sprintf("; a driver is a factory's exact name, so write %s for %q", factoryName, c.Driver)
+			return fmt.Sprintf("; a driver is a factory's name, so write %s for %q", factoryName, c.Driver)
 		case c.Name != broker && strings.EqualFold(strings.TrimSpace(c.Name), strings.TrimSpace(broker)):
 			return "; names must match exactly, in letter case and spaces too"
 		}

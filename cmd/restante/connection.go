@@ -10,6 +10,7 @@ import (
 
 	"github.com/restante-mq/restante/factory"
 	"github.com/restante-mq/restante/factory/builtin"
+	"github.com/restante-mq/restante/internal/connstring"
 	"github.com/restante-mq/restante/internal/remedy"
 	"github.com/restante-mq/restante/storage"
 )
@@ -31,7 +32,7 @@ type storeFlags struct {
 func (f *storeFlags) addTo(flags *pflag.FlagSet) {
 	f.broker, f.maxBody = storage.DefaultBroker, storage.DefaultMaxBody
 	flags.Var(&f.dsn, "dsn", "the store's `URL`: "+schemeList()+" (default $"+dsnVariable+", else "+defaultDSN+")")
-	flags.Var(&f.config, "config", "a YAML or JSON `FILE` of connection settings, instead of --dsn")
+	flags.Var(&f.config, "config", "a YAML, JSON or .option `FILE` of connection settings, instead of --dsn")
 	flags.Var(&f.broker, "broker", "the broker's `NAME`, which is also that of its connection")
 	flags.Var(&f.identity, "identity", "the storage identity's `NAME` (default $"+string(storage.FromEnvironment)+", else the connection's, else the one in use, else the host name)")
 	flags.Var(&f.schema, "schema", "the `NAME` of the SQL schema that holds the tables, on a server")
@@ -70,7 +71,10 @@ func (f *storeFlags) connection() (factory.Connection, error) {
 // connectionOf finds the factory by the DSN's scheme. It keeps the DSN out of its error, since it may hold a password.
 func connectionOf(dsn string, broker, schema nonEmpty) (factory.Connection, error) {
 	engine := builtin.EngineOf(dsn)
-	if engine.Name == "" {
+	if engine.Name == "" && connstring.IsList(dsn) {
+		return factory.Connection{}, misuse("a list of settings does not say which engine it is for; " +
+			"put sqlite:, postgres:, mysql:, sqlserver: or redis: before it, as in 'postgres:Host=db;Database=post'")
+	} else if engine.Name == "" {
 		return factory.Connection{}, misuse("the DSN must begin with one of %s (as in %s)", schemeList(), defaultDSN)
 	}
 	return factory.Connection{Name: string(broker), Driver: engine.Name, Value: dsn, Schema: string(schema)}, nil

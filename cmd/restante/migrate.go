@@ -112,7 +112,11 @@ func (a *app) dialect() (*database.Dialect, driver.Config, error) {
 	if dialect == nil {
 		return nil, driver.Config{}, misuse("this %s store has no SQL schema to migrate", connection.Driver)
 	}
-	return dialect, driver.Config{DSN: dsn, Schema: connection.Schema, Logger: a.log}, nil
+	config := driver.Config{DSN: dsn, Schema: connection.Schema, Logger: a.log}
+	if !strings.HasSuffix(strings.TrimSuffix(dsn, "//"), ":") { // a bare scheme only chooses the dialect
+		config.Schema, err = dialect.Schema(config)
+	}
+	return dialect, config, err
 }
 
 type schemaAction func(*database.Dialect, context.Context, driver.Config) (database.SchemaStatus, error)

@@ -72,6 +72,8 @@ func hidePasswords(text string) string {
 		}
 		return found
 	})
+	// In a list with semicolons, a password may have spaces or quotes.
+	text = regexp.MustCompile(`(?i)(;\s*(?:password|pwd)\s*=)\s*(?:\\?".*"|'.*'|\{.*\}|[^;\n]+)`).ReplaceAllString(text, "${1}xxxxx")
 	return regexp.MustCompile(`(?i)\b((?:password|pwd)=)[^\s&;"]+`).ReplaceAllString(text, "${1}xxxxx")
 }
 

@@ -2,54 +2,41 @@ package mssql
 
 import (
 	"context"
-	"fmt"
 	"net"
-	"net/url"
 	"strconv"
-	"strings"
 
 	mssql "github.com/microsoft/go-mssqldb"
 	"github.com/microsoft/go-mssqldb/msdsn"
 
 	"github.com/restante-mq/restante/database/internal/engine"
-	"github.com/restante-mq/restante/internal/serverurl"
-	"github.com/restante-mq/restante/storage/driver"
+	"github.com/restante-mq/restante/internal/connstring"
 )
 
-const dsnForms = "sqlserver://user:password@host:port?database=name, or server=host,port;user id=user;password=password;database=name"
-
 func connect(_ context.Context, dsn string) (engine.Pool, error) {
-	config, err := parseDSN(dsn)
+	config, _, err := readDSN(dsn)
 	if err != nil {
-		return nil, engine.BadDSN(dsnForms, err)
-	}
-	if config.Database == "" {
-		return nil, fmt.Errorf("%w: the DSN names no database; add database=name, since a URL's path is the instance", driver.ErrInvalid)
+		return nil, err
 	}
 	return pipelineLocks(engine.OwnPool(mssql.NewConnectorConfig(config), location(config))), nil
 }
 
-// parseDSN refuses the mistakes that would put part of a password where errors quote it.
-func parseDSN(dsn string) (msdsn.Config, error) {
-	config, err := msdsn.Parse(dsn)
-	switch {
-	case err != nil:
-		return config, err
-	case config.Parameters[msdsn.Server] == "", // any text passes for an ADO string, which then means this host
-		strings.ContainsAny(config.Host+config.Instance, "=@"),
-		strings.Contains(config.User+config.Database, "="), // a separator is missing
-		misreadURL(dsn):
-		return config, driver.ErrInvalid
+func checkDSN(dsn string) (schema string, _ error) {
+	_, schema, err := readDSN(dsn)
+	return schema, err
+}
+
+func readDSN(dsn string) (config msdsn.Config, schema string, _ error) {
+	dsn, schema, err := connstring.ReadSQLServer(dsn)
+	if err != nil {
+		return config, "", engine.BadDSN(err)
+	}
+	if config, err = msdsn.Parse(dsn); err != nil {
+		return config, "", engine.DriverRefuses("protocol, packet size, or certificate or serverCertificate, which is one .pem or .der file", err)
 	}
 	if _, named := config.Parameters[msdsn.AppName]; !named {
 		config.AppName = "restante"
 	}
-	return config, nil
-}
-
-func misreadURL(dsn string) bool {
-	u, err := url.Parse(dsn)
-	return err == nil && u.Scheme == "sqlserver" && serverurl.Misread(u)
+	return config, schema, nil
 }
 
 func location(config msdsn.Config) string {

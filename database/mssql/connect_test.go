@@ -24,7 +24,7 @@ func TestEachFormOfDSNGivesTheSameSettings(t *testing.T) {
 		`Data Source=tcp:db.test,1444; UID=broker; PWD="p@s;s?"; Initial Catalog=post`,
 		"odbc:server=db.test;port=1444;user id=broker;password={p@s;s?};database=post",
 	} {
-		config, err := parseDSN(dsn)
+		config, _, err := readDSN(dsn)
 		require.NoError(t, err, dsn)
 		require.Equal(t, []string{"broker", "p@s;s?", "db.test:1444/post", "restante"},
 			[]string{config.User, config.Password, location(config), config.AppName}, dsn)
@@ -47,7 +47,7 @@ func TestAPoolSaysWhereItIsWithoutThePassword(t *testing.T) {
 
 func withOptions(t *testing.T, options string) msdsn.Config {
 	t.Helper()
-	config, err := parseDSN("server=db.test;database=post;" + options)
+	config, _, err := readDSN("server=db.test;database=post;" + options)
 	require.NoError(t, err)
 	return config
 }
@@ -84,7 +84,7 @@ func TestAMissingCertificateIsNamed(t *testing.T) {
 func TestABadDSNIsRefusedWithoutThePassword(t *testing.T) {
 	for mistake, dsn := range map[string]string{
 		"empty":                   "",
-		"another scheme":          "mssql://sa:4711@db.test?database=post",
+		"another scheme":          "oracle://sa:4711@db.test?database=post",
 		"no server":               "user id=sa;password=4711;database=post",
 		"no database":             "sqlserver://sa:4711@db.test",
 		"database as the path":    "sqlserver://sa:4711@db.test/post",
@@ -94,7 +94,7 @@ func TestABadDSNIsRefusedWithoutThePassword(t *testing.T) {
 		"bare #":                  "sqlserver://sa:4711#x@db.test?database=post",
 		"bare %":                  "sqlserver://sa:4711%zz@db.test?database=post",
 		"; between a URL's parts": "sqlserver://sa:4711@db.test?database=post&encrypt=true;tlsmin=1.3",
-		"option given twice":      "sqlserver://sa:4711@db.test?database=post&password=4711",
+		"option given twice":      "sqlserver://sa:4711@db.test?database=post&password=47112",
 		"no ; after the server":   "server=db.test password=4711;database=post",
 		"no ; after the port":     "server=db.test,1444 password=4711;database=post",
 		"no ; after the user":     "server=db.test;user id=sa password=4711;database=post",

@@ -17,8 +17,8 @@ import (
 var migrations embed.FS
 
 // Open is the opener for a store. The DSN is a URL, as in
-// sqlserver://user:password@host:1433?database=name&encrypt=true, or an ADO or
-// odbc: string, with all that go-mssqldb accepts. It must name the server and the database.
+// sqlserver://user:password@host:1433?database=name&encrypt=true, or a string of ADO.NET,
+// ODBC or JDBC. It must name the server and the database.
 func Open(ctx context.Context, config driver.Config) (driver.Driver, error) {
 	return Dialect().Open(ctx, config)
 }
@@ -28,7 +28,7 @@ func Open(ctx context.Context, config driver.Config) (driver.Driver, error) {
 // or of one of its connectors. While it has no connection free, the store opens
 // up to three beside it.
 func Use(db *sql.DB) driver.Opener {
-	return dialect(func(context.Context, string) (engine.Pool, error) {
+	return dialect(nil, func(context.Context, string) (engine.Pool, error) {
 		pool, err := engine.BorrowPool(db)
 		if err != nil {
 			return nil, err
@@ -38,14 +38,15 @@ func Use(db *sql.DB) driver.Opener {
 }
 
 // Dialect gives access to the migrations.
-func Dialect() *database.Dialect { return dialect(connect) }
+func Dialect() *database.Dialect { return dialect(checkDSN, connect) }
 
-func dialect(connect func(context.Context, string) (engine.Pool, error)) *database.Dialect {
+func dialect(check func(string) (string, error), connect func(context.Context, string) (engine.Pool, error)) *database.Dialect {
 	return database.NewDialect(engine.Spec{
 		Name:          "SQL Server",
 		Syntax:        syntax(),
 		Migrations:    migrations,
 		DefaultSchema: "dbo",
+		CheckDSN:      check,
 		Connect:       connect,
 		Inspect:       inspect(),
 		Hazards:       hazards(),

@@ -36,7 +36,7 @@ func TestACommaInASocketsPathDividesNothing(t *testing.T) {
 func TestABadListOfHostsIsRefusedUnquoted(t *testing.T) {
 	for _, dsn := range []string{
 		"mysql://user:hunter2@one,/db", "mysql://user:hunter2@one,two:port/db", "mysql://user:1,hunter2/x@one,two/db",
-		"user:hunter2@tcp(,two)/db", "user:hunter2@tcp(one, two)/db", "user:hunter2@tcp(one,two)/",
+		"user:hunter2@tcp(,two)/db", "user:hunter2@tcp(one two)/db", "user:hunter2@tcp(one,two)/",
 	} {
 		_, err := readDSN(dsn)
 		require.ErrorIs(t, err, driver.ErrInvalid, dsn)

@@ -21,8 +21,8 @@ import (
 var migrations embed.FS
 
 // Open is the opener for a store. The DSN is the driver's own, as in
-// user:password@tcp(host:3306)/database?tls=true, or a mysql:// URL with the same
-// parameters. Both may also name PEM files in ssl-ca, ssl-cert and ssl-key.
+// user:password@tcp(host:3306)/database?tls=true, a URL or an ADO.NET string.
+// Each may name PEM files in ssl-ca, ssl-cert and ssl-key.
 // With commas between several hosts, the store follows the one that takes writes.
 func Open(ctx context.Context, config driver.Config) (driver.Driver, error) {
 	return Dialect().Open(ctx, config)
@@ -33,13 +33,13 @@ func Open(ctx context.Context, config driver.Config) (driver.Driver, error) {
 // trip, or three without interpolateParams=true. While the pool has no connection
 // free, the store opens up to three beside it.
 func Use(db *sql.DB) driver.Opener {
-	return dialect(func(ctx context.Context, _ string) (engine.Pool, error) { return borrowPool(ctx, db) }).Open
+	return dialect(nil, func(ctx context.Context, _ string) (engine.Pool, error) { return borrowPool(ctx, db) }).Open
 }
 
 // Dialect gives access to the migrations.
-func Dialect() *database.Dialect { return dialect(connect) }
+func Dialect() *database.Dialect { return dialect(checkDSN, connect) }
 
-func dialect(connect func(context.Context, string) (engine.Pool, error)) *database.Dialect {
+func dialect(check func(string) (string, error), connect func(context.Context, string) (engine.Pool, error)) *database.Dialect {
 	return database.NewDialect(engine.Spec{
 		Name:          "MySQL",
 		Syntax:        syntax(),
@@ -47,6 +47,7 @@ func dialect(connect func(context.Context, string) (engine.Pool, error)) *databa
 		LocksGaps:     true,
 		Replication:   replication,
 		Migrations:    migrations,
+		CheckDSN:      check,
 		Connect:       connect,
 		Inspect:       engine.Require("autocommit", "1", "autocommit=1"),
 		Hazards:       hazards(),

@@ -149,7 +149,9 @@ func connect(ctx context.Context, dsn string) (engine.Pool, error) {
 	// When Galera aborts a transaction between two statements of one query, it may report nothing and
 	// run the rest, so that the commit succeeds with nothing to commit.
 	p.StartsPipeline = func(mappings.Command) bool { return !all.Traits().Galera }
-	if err := p.Pool.PingContext(ctx); err != nil {
+	if err := p.Pool.PingContext(ctx); refusesSetting(err) {
+		return nil, errors.Join(engine.BadDSN(err), p.Close())
+	} else if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", location, engine.Unreachable(ctx, err, classify)), p.Close())
 	}
 	return p, nil

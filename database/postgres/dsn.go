@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"errors"
 	"net"
 	"reflect"
 	"slices"
@@ -10,35 +11,36 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/restante-mq/restante/storage/driver"
+	"github.com/restante-mq/restante/database/internal/engine"
+	"github.com/restante-mq/restante/internal/connstring"
 )
 
-// parseDSN refuses the mistakes that would put part of a password where errors quote it.
-func parseDSN(dsn string) (*pgx.ConnConfig, error) {
-	config, err := pgx.ParseConfig(dsn)
-	if err != nil {
-		return nil, err
-	}
-	if misplacesPassword(dsn) || strings.Contains(config.Host, ";") {
-		return nil, driver.ErrInvalid
-	}
-	return config, nil
+func checkDSN(dsn string) (schema string, _ error) {
+	_, schema, err := readDSN(dsn)
+	return schema, err
 }
 
-// misplacesPassword reports a URL whose password has a bare @ or /, and another
-// engine's DSN, which pgx takes for one long keyword.
-func misplacesPassword(dsn string) bool {
-	scheme, rest, _ := strings.Cut(dsn, "://")
-	if scheme != "postgres" && scheme != "postgresql" {
-		keyword, _, _ := strings.Cut(dsn, "=")
-		return strings.ContainsAny(keyword, ":@")
+func readDSN(dsn string) (_ *pgx.ConnConfig, schema string, _ error) {
+	said, err := connstring.ReadPostgres(dsn)
+	if err != nil {
+		return nil, "", engine.BadDSN(err)
 	}
-	if end := strings.IndexAny(rest, "@/"); end >= 0 && rest[end] == '@' {
-		rest = rest[end+1:]
+	config, err := pgx.ParseConfig(said.Keywords)
+	if err != nil {
+		return nil, "", engine.DriverRefuses("sslrootcert, sslcert with sslkey, service, require_auth or protocol version, or a PG variable", err)
 	}
-	location, query, _ := strings.Cut(rest, "?")
-	firstKey, _, _ := strings.Cut(query, "=")
-	return strings.Contains(location+firstKey, "@")
+	for _, way := range append([]*pgconn.FallbackConfig{{TLSConfig: config.TLSConfig}}, config.Fallbacks...) {
+		if way.TLSConfig != nil {
+			way.TLSConfig.MinVersion = said.MinTLSVersion
+		}
+	}
+	return config, said.Schema, nil
+}
+
+// refusesSetting reports whether a server has ended a login for a variable's name or value, or for its options.
+func refusesSetting(err error) bool {
+	failure, answered := errors.AsType[*pgconn.PgError](err)
+	return answered && failure.SeverityUnlocalized == "FATAL" && slices.Contains([]string{"42704", "42602", "42601", "22023", "55P02"}, failure.Code)
 }
 
 // splitHosts returns a configuration for each host of a DSN. One that asks for a standby

@@ -56,7 +56,7 @@ func TestEachHostKeepsItsOwnWaysToConnect(t *testing.T) {
 		"postgres://user:secret@a,b:5433,[::1]:5434,a/mail?sslmode=prefer",
 		"host=a,b,::1 port=5432,5433,5434 password=secret dbname=mail sslmode=prefer",
 	} {
-		config, err := parseDSN(dsn)
+		config, _, err := readDSN(dsn)
 		require.NoError(t, err)
 		require.Equal(t, "a:5432,b:5433,[::1]:5434/mail", location(config))
 		for _, host := range splitHosts(config) {

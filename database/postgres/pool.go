@@ -29,9 +29,9 @@ type pool struct {
 type listeningPool struct{ pool }
 
 func connect(ctx context.Context, dsn string) (engine.Pool, error) {
-	config, err := parseDSN(dsn)
+	config, _, err := readDSN(dsn)
 	if err != nil {
-		return nil, engine.BadDSN("postgres://user:password@host:port/database, or keyword=value settings", err)
+		return nil, err
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "restante")
@@ -46,7 +46,9 @@ func connect(ctx context.Context, dsn string) (engine.Pool, error) {
 		found, err = examine(ctx, own.Pool)
 		return err
 	})
-	if err != nil {
+	if refusesSetting(err) {
+		return nil, errors.Join(engine.BadDSN(err), p.Close())
+	} else if err != nil {
 		return nil, errors.Join(engine.Unreachable(ctx, err, classify), p.Close())
 	}
 	if !found.pooled {

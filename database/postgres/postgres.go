@@ -19,8 +19,8 @@ import (
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-// Open is the opener for a store. The DSN is a postgres:// URL or a list of
-// keyword=value settings, with all that pgx accepts. It may lead to PgBouncer.
+// Open is the opener for a store. The DSN is a URL, libpq's keyword=value settings
+// or an ADO.NET string. It may lead to PgBouncer.
 // Of several hosts the store uses the primary, and follows it through a failover.
 func Open(ctx context.Context, config driver.Config) (driver.Driver, error) {
 	return Dialect().Open(ctx, config)
@@ -32,13 +32,13 @@ func Open(ctx context.Context, config driver.Config) (driver.Driver, error) {
 // the pool has none free, it opens up to three beside it. If the pool has
 // several hosts and leads to another than the primary, the store connects by itself.
 func Use(db *sql.DB) driver.Opener {
-	return dialect(func(ctx context.Context, _ string) (engine.Pool, error) { return borrow(ctx, db) }).Open
+	return dialect(nil, func(ctx context.Context, _ string) (engine.Pool, error) { return borrow(ctx, db) }).Open
 }
 
 // Dialect gives access to the migrations.
-func Dialect() *database.Dialect { return dialect(connect) }
+func Dialect() *database.Dialect { return dialect(checkDSN, connect) }
 
-func dialect(connect func(context.Context, string) (engine.Pool, error)) *database.Dialect {
+func dialect(check func(string) (string, error), connect func(context.Context, string) (engine.Pool, error)) *database.Dialect {
 	return database.NewDialect(engine.Spec{
 		Name:             "PostgreSQL",
 		Syntax:           syntax(),
@@ -49,6 +49,7 @@ func dialect(connect func(context.Context, string) (engine.Pool, error)) *databa
 		AtomicSend:       true,
 		CommitChecksLock: true,
 		DirectAcks:       true,
+		CheckDSN:         check,
 		Connect:          connect,
 		Hazards:          hazards(),
 		Replication:      replication,
@@ -85,7 +86,7 @@ func classify(err error) engine.Fault {
 		return engine.Unsent
 	}
 	switch class := failure.Code[:min(2, len(failure.Code))]; {
-	case class == "28" || class == "3D": // authorization, no such database
+	case class == "28" || class == "3D" || refusesSetting(err): // authorization, no such database
 		return engine.Refused
 	case class == "08" || failure.Severity != "ERROR" && failure.SeverityUnlocalized != "ERROR":
 		// The session has ended, perhaps after its commit.

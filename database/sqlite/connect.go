@@ -9,13 +9,13 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"modernc.org/sqlite"
 
 	"github.com/restante-mq/restante/database/internal/engine"
+	"github.com/restante-mq/restante/internal/connstring"
 	"github.com/restante-mq/restante/storage/driver"
 )
 
@@ -121,28 +121,32 @@ func pathOfURI(uri string) (string, error) {
 	return filepath.FromSlash(path), err
 }
 
+func checkDSN(dsn string) (schema string, _ error) {
+	if _, _, err := locate(dsn); errors.Is(err, driver.ErrInvalid) {
+		return "", err
+	}
+	return "", nil // a missing folder is no fault of the DSN's
+}
+
 // locate returns a DSN's URI, and its file's path.
 func locate(dsn string) (uri, path string, err error) {
-	const scheme = "sqlite:"
-	if len(dsn) >= len(scheme) && strings.EqualFold(dsn[:len(scheme)], scheme) {
-		dsn = strings.TrimPrefix(dsn[len(scheme):], "//")
+	file, err := connstring.ReadSQLite(dsn)
+	if err != nil {
+		return "", "", engine.BadDSN(err)
 	}
-	switch {
-	case strings.HasPrefix(dsn, "file:"):
-		path, err = pathOfURI(dsn)
+	query := "?" + file.Parameters.Encode()
+	if strings.HasPrefix(file.Name, "file:") {
+		path, err = pathOfURI(file.Name)
 		if err != nil {
-			return "", "", fmt.Errorf("%w: the file: URI cannot be read; percent-encode its path's special characters", driver.ErrInvalid)
+			return "", "", engine.BadDSN(errors.New("the file: URI cannot be read; percent-encode its path's special characters"))
 		}
-		return dsn, path, nil
-	case dsn == "" || dsn == ":memory:":
-		return "", "", fmt.Errorf("%w: give the path of a file; for a store in memory, use the Memory factory", driver.ErrInvalid)
-	case regexp.MustCompile(`(?i)://|@(tcp6?|unix)\(|^[^/\\]{2,}:[^/\\]*@/|\b(password|pwd|host|server|dbname|data source)\s*=`).MatchString(dsn):
-		return "", "", fmt.Errorf("%w: the DSN is a URL or a connection string, not the path of a file", driver.ErrInvalid)
-	case strings.Contains(dsn, "?"):
-		return "", "", fmt.Errorf("%w: a path takes no parameters; write a URI, as in sqlite:file:messages.db?_pragma=…", driver.ErrInvalid)
+		return file.Name + query, path, nil
+	}
+	if file.OrRelative && !exists(file.Name) && (strings.Count(file.Name, "/") == 1 || exists(file.Name[1:])) {
+		return "", "", engine.BadDSN(fmt.Errorf("three slashes may mean either of two files; write sqlite:%s or sqlite:%s", file.Name[1:], file.Name))
 	}
 	// An absolute path keeps later connections on the same file after a change of directory.
-	path, err = filepath.Abs(dsn)
+	path, err = filepath.Abs(file.Name)
 	if err != nil {
 		return "", "", err
 	}
@@ -150,5 +154,10 @@ func locate(dsn string) (uri, path string, err error) {
 		return "", path, fmt.Errorf("the folder of %s: %w", path, err)
 	}
 	slashed := "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")
-	return (&url.URL{Scheme: "file", Path: slashed}).String(), path, nil
+	return (&url.URL{Scheme: "file", Path: slashed}).String() + query, path, nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }

@@ -29,6 +29,14 @@ func TestEachFormOfDSNFindsTheFileAndStatusNeverCreatesIt(t *testing.T) {
 	for _, form := range []func(folder string) string{
 		func(string) string { return "my store.db" },
 		func(string) string { return "sqlite:my store.db" },
+		func(string) string { return "sqlite3:my store.db?pool=5&timeout=5000" },
+		func(string) string { return "jdbc:sqlite:my store.db" },
+		func(string) string { return "sqlite+aiosqlite:///my store.db" },
+		func(string) string { return "Database=my store.db" },
+		func(string) string {
+			return "DataSource=my store.db;PRAGMA:optimize;PRAGMA:journal_mode=WAL;PRAGMA:synchronous=NORMAL;"
+		},
+		func(string) string { return `sqlite:Data Source="my store.db"; Version=3` },
 		func(string) string { return "file:my%20store.db?_pragma=cache_size(100)" },
 		func(folder string) string { return "sqlite://" + folder + "/my store.db" },
 		func(folder string) string { return "sqlite:file:" + folder + "/my%20store.db" },
@@ -60,7 +68,8 @@ func TestADSNThatNamesNoUsableFileIsExplained(t *testing.T) {
 		":memory:":                     "Memory factory",
 		"file::memory:":                "journal_mode(WAL)",
 		"file:100%.db":                 "percent-encode",
-		"store.db?mode=ro":             "as in sqlite:file:messages.db?",
+		"store.db?colour=red":          `"colour" is unknown`,
+		"sqlite:///restante-test.db":   "write sqlite:restante-test.db or sqlite:/restante-test.db",
 		"postgres://me:hunter2@db/app": "a URL or a connection string",
 		"missing/store.db":             "the folder of",
 	} {

@@ -37,7 +37,7 @@ func TestOnMacOSEveryConnectionNeedsFullfsync(t *testing.T) {
 	_, err = open(borrowing(pool("&_pragma=fullfsync(1)"), "darwin"))
 	require.NoError(t, err)
 
-	store, err := open(dialect(connect, connectReadOnly, "darwin"))
+	store, err := open(dialect(checkDSN, connect, connectReadOnly, "darwin"))
 	require.NoError(t, err)
 	tx, err := pool("").BeginTx(t.Context(), nil)
 	require.NoError(t, err)

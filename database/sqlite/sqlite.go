@@ -23,8 +23,8 @@ import (
 var migrations embed.FS
 
 // Open is the opener for a store. The DSN is a file's path, with or without
-// "sqlite:" before it, or a "file:" URI with the driver's parameters. The file
-// is created if it is missing, but its folder is not.
+// "sqlite:" before it, a "file:" URI with the driver's parameters, or an ADO.NET string.
+// The file is created if it is missing, but its folder is not.
 func Open(ctx context.Context, config driver.Config) (driver.Driver, error) {
 	return Dialect().Open(ctx, config)
 }
@@ -36,7 +36,7 @@ func Open(ctx context.Context, config driver.Config) (driver.Driver, error) {
 func Use(db *sql.DB) driver.Opener { return borrowing(db, runtime.GOOS).Open }
 
 func borrowing(db *sql.DB, system string) *database.Dialect {
-	return dialect(func(context.Context, string) (engine.Pool, error) {
+	return dialect(nil, func(context.Context, string) (engine.Pool, error) {
 		borrowed, err := engine.BorrowPool(db)
 		if err != nil {
 			return nil, err
@@ -50,15 +50,19 @@ func borrowing(db *sql.DB, system string) *database.Dialect {
 }
 
 // Dialect gives access to the migrations.
-func Dialect() *database.Dialect { return dialect(connect, connectReadOnly, runtime.GOOS) }
+func Dialect() *database.Dialect { return dialect(checkDSN, connect, connectReadOnly, runtime.GOOS) }
 
-func dialect(connect func(context.Context, string) (engine.Pool, error), readOnly func(string) (engine.Pool, error), system string) *database.Dialect {
+func dialect(
+	check func(string) (string, error), connect func(context.Context, string) (engine.Pool, error),
+	readOnly func(string) (engine.Pool, error), system string,
+) *database.Dialect {
 	return database.NewDialect(engine.Spec{
 		Name: "SQLite",
 		// Each number of rows makes a statement of its own to prepare and keep.
 		Syntax:          statement.Syntax{Folder: "sqlite", Quotes: `""`, MaxRows: 32, MaxArgs: 32766},
 		Migrations:      migrations,
 		Embedded:        true,
+		CheckDSN:        check,
 		Connect:         connect,
 		ConnectReadOnly: readOnly,
 		Inspect:         inspect,

@@ -19,6 +19,7 @@ import (
 	"github.com/restante-mq/restante/database/postgres"
 	"github.com/restante-mq/restante/database/sqlite"
 	"github.com/restante-mq/restante/factory"
+	"github.com/restante-mq/restante/internal/connstring"
 	"github.com/restante-mq/restante/storage"
 	"github.com/restante-mq/restante/storage/driver"
 	"github.com/restante-mq/restante/storage/file"
@@ -31,7 +32,7 @@ import (
 type Engine struct {
 	// Name is its factory's name.
 	Name string
-	// Schemes are the prefixes of its DSNs. Help texts and errors show the first.
+	// Schemes are the usual prefixes of its DSNs. Help texts and errors show the first.
 	Schemes []string
 	Open    storage.Opener
 	// Dialect is nil unless the engine is a SQL database.
@@ -55,10 +56,11 @@ func Engines() []Engine {
 	}
 }
 
-// EngineOf returns the engine whose scheme begins the DSN, or the zero Engine.
+// EngineOf returns the engine whose scheme begins the DSN, or the zero Engine. It knows other libraries' schemes too.
 func EngineOf(dsn string) Engine {
+	name := string(connstring.EngineOf(dsn))
 	for _, engine := range Engines() {
-		if slices.ContainsFunc(engine.Schemes, func(scheme string) bool { return strings.HasPrefix(dsn, scheme) }) {
+		if engine.Name == name || slices.ContainsFunc(engine.Schemes, func(scheme string) bool { return strings.HasPrefix(dsn, scheme) }) {
 			return engine
 		}
 	}
@@ -69,12 +71,12 @@ func EngineOf(dsn string) Engine {
 // may be behind a journal. The dialect is nil if there is no such database.
 func DialectOf(connection factory.Connection) (*database.Dialect, string) {
 	name, dsn := connection.Driver, connection.Value
-	if name == journalName {
+	if strings.EqualFold(name, journalName) {
 		_, dsn = journal.SplitDSN(dsn)
 		name = EngineOf(dsn).Name
 	}
 	for _, engine := range Engines() {
-		if engine.Name == name && engine.Dialect != nil {
+		if strings.EqualFold(engine.Name, name) && engine.Dialect != nil {
 			return engine.Dialect(), dsn
 		}
 	}
@@ -92,7 +94,8 @@ func openSQL(ctx context.Context, config driver.Config) (driver.Driver, error) {
 			schemes = append(schemes, engine.Schemes[0])
 		}
 	}
-	return nil, fmt.Errorf("%w: after the comma, the DSN must go on with %s", driver.ErrInvalid, english.WordSeries(schemes, "or"))
+	return nil, fmt.Errorf("%w: after the comma, the DSN must go on with %s; a list of settings goes after its scheme, as in postgres:Host=db;…",
+		driver.ErrInvalid, english.WordSeries(schemes, "or"))
 }
 
 // Register adds every engine under its factory name. If a name is taken, it
@@ -110,4 +113,13 @@ func NewRegistry(settings factory.Settings) *factory.Registry {
 	registry := factory.NewRegistry(settings)
 	_ = Register(registry) // no name is taken in a new registry
 	return registry
+}
+
+// Open is [factory.Open] with every engine.
+func Open(ctx context.Context, file, broker string, options storage.Options) (*storage.Store, error) {
+	factories := factory.Factories{}
+	for _, engine := range Engines() {
+		factories[engine.Name] = engine.Open
+	}
+	return factory.Open(ctx, file, broker, factories, options)
 }

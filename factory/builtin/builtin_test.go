@@ -1,6 +1,7 @@
 package builtin_test
 
 import (
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -96,4 +97,23 @@ func TestMigrateCreatesTheTablesAndNoPartition(t *testing.T) {
 func TestMigrateReportsADatabaseThatCannotBeOpened(t *testing.T) {
 	registry := builtin.NewRegistry(factory.Settings{Data: []factory.Connection{{Name: "One", Driver: "Sqlite", Value: t.TempDir()}}})
 	require.ErrorContains(t, registry.Migrate(t.Context(), "Sqlite", "One"), `connection "One" (Sqlite)`)
+}
+
+func TestADSNThatIsNotUnderstoodMakesNoFile(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for dsn, driver := range map[string]string{
+		"DataSource=broker.db;Colour=red":                              "Sqlite",
+		"journal:folder,sqlite:DataSource=broker.db;Colour=red":        "Journal",
+		"journal:folder,postgres:Host=127.0.0.1;Port=1;Colour=red":     "Journal",
+		"journal:folder,jdbc:mysql://127.0.0.1:1/post?Colour=red":      "Journal",
+		"journal:folder,sqlserver://127.0.0.1:1?database=a&Colour=red": "Journal",
+	} {
+		registry := builtin.NewRegistry(factory.Settings{Data: []factory.Connection{{Name: "One", Driver: driver, Value: dsn}}})
+		_, err := registry.Open(t.Context(), driver, "One")
+		require.ErrorIs(t, err, storage.ErrInvalid, dsn)
+		require.ErrorContains(t, err, `"Colour"`, dsn)
+		files, err := os.ReadDir(".")
+		require.NoError(t, err)
+		require.Empty(t, files, dsn)
+	}
 }

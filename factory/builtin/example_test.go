@@ -5,25 +5,17 @@ import (
 	"fmt"
 	"log"
 
-	"github.com/restante-mq/restante/factory"
 	"github.com/restante-mq/restante/factory/builtin"
+	"github.com/restante-mq/restante/storage"
 )
 
-// The settings file chooses the engine.
-func ExampleNewRegistry() {
-	settings, err := factory.LoadSettings("testdata/settings.yaml")
-	if err != nil {
-		log.Fatal(err)
-	}
-	connection, err := settings.Find("QueueServer")
-	if err != nil {
-		log.Fatal(err)
-	}
-	store, err := builtin.NewRegistry(settings).Open(context.Background(), connection.Driver, connection.Name)
+// The settings file chooses among all engines.
+func ExampleOpen() {
+	store, err := builtin.Open(context.Background(), "testdata/settings.yaml", "QueueServer", storage.Options{})
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer store.Close()
-	fmt.Println(connection)
-	// Output: "QueueServer" (Memory)
+	fmt.Println(store.Partition().Broker)
+	// Output: QueueServer
 }

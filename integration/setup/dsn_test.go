@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -29,6 +30,7 @@ func TestEachFormOfDSNReachesTheSameDatabase(t *testing.T) {
 			u.Scheme = scheme
 			forms = append(forms, u.String())
 		}
+		forms = append(forms, s.foreignDSNs()...)
 		store := s.open()
 		for _, form := range forms {
 			s.send(s.at(form).open(), "found")
@@ -43,7 +45,70 @@ func TestAPasswordMayHoldAnyPunctuation(t *testing.T) {
 		name, user := s.newAccount(`p@s:s/w?o#r%d &='"(;)`)
 		s.grantRows(name)
 		s.roundTrip(user.open())
-		s.roundTrip(s.at(user.nativeDSN()).open())
+		for _, form := range append(user.foreignDSNs(), user.nativeDSN()) {
+			s.roundTrip(s.at(form).open())
+		}
+	})
+}
+
+// foreignDSNs are the site's DSN as other libraries write it.
+func (s *site) foreignDSNs() []string {
+	u := s.url()
+	password, _ := u.User.Password()
+	login := fmt.Sprintf(`Database=%s;UserName=%s;Password="%s";`, s.databaseName(), u.User.Username(), strings.ReplaceAll(password, `"`, `""`))
+	jdbc := fmt.Sprintf("://%s%s?%s", u.Host, u.Path, url.Values{"user": {u.User.Username()}, "password": {password}}.Encode())
+	location := fmt.Sprintf("://%s@%s%s", u.User, u.Host, u.Path)
+	switch {
+	case s.isMySQL():
+		return []string{
+			"Server=" + u.Hostname() + ";Port=" + u.Port() + ";" + login + "Charset=utf8mb4;AllowPublicKeyRetrieval=true;Timeout=30s",
+			"jdbc:mysql" + jdbc + "&useSSL=false&serverTimezone=UTC&sessionVariables=lock_wait_timeout=50,time_zone='%2B00:00'",
+			"mysql2" + location + "?reconnect=true&encoding=utf8mb4&pool=5",
+		}
+	case s.engine == onPostgres:
+		return []string{
+			"Host=" + u.Hostname() + ";Port=" + u.Port() + ";" + login + "Maximum Pool Size=20;SSL Mode=Prefer",
+			"jdbc:postgresql" + jdbc + "&ApplicationName=billing",
+			"postgresql+asyncpg" + location + "?pgbouncer=true&pool_max_conns=10&keepalives_idle=30",
+		}
+	}
+	list := "Server=tcp:" + strings.Replace(u.Host, ":", ",", 1) + ";" + login
+	for name, values := range u.Query() {
+		list += name + "=" + values[0] + ";"
+	}
+	return []string{list}
+}
+
+func TestASchemaInTheDSNHoldsTheTables(t *testing.T) {
+	on(t, []engine{onPostgres}, func(s *site) {
+		const tables = "SELECT COUNT(*) FROM pg_tables WHERE tablename = 'restante_messages' AND schemaname = "
+		s.roundTrip(s.with("schema", "post").open())
+		s.must.Equal(1, s.number(tables+"'post'"))
+		s.exec("CREATE SCHEMA other")
+		s.roundTrip(s.with("currentSchema", "other").open())
+		s.must.Equal(1, s.number(tables+"'other'"))
+		s.must.Zero(s.number(tables + "'public'"))
+	})
+}
+
+func TestAValueThatTheServerRefusesIsNoOutage(t *testing.T) {
+	on(t, installable, func(s *site) {
+		name := "statement_timeout"
+		if s.isMySQL() {
+			name = "lock_wait_timeout"
+		}
+		err := s.with(name, "soon").refusal()
+		s.must.ErrorIs(err, storage.ErrInvalid)
+		s.must.NotErrorIs(err, storage.ErrUnavailable)
+		s.must.ErrorContains(err, name)
+	})
+}
+
+func TestWhatAsksForTLSNeverGoesWithout(t *testing.T) {
+	on(t, []engine{onPostgres, onMariaDB}, func(s *site) {
+		for name, value := range map[string]string{"ssl-mode": "REQUIRED", "ssl": "true", "sslaccept": "strict", "requireSSL": "true"} {
+			s.must.ErrorContains(s.at(strings.Split(s.dsn, "?")[0]).with(name, value).refusal(), "TLS", name)
+		}
 	})
 }
 
@@ -57,17 +122,18 @@ func TestAMalformedDSNIsRefusedUnquotedBeforeConnecting(t *testing.T) {
 		return append(dsns, scheme+"://user:"+secret+"@127.0.0.1:port/db")
 	}
 	malformed := map[engine][]string{
-		onPostgres: append(inURL("postgres", "x@"+secret, "x=@"+secret),
+		onPostgres: append(inURL("postgres"),
 			"postgres://user:"+secret+"@127.0.0.1/db?sslmode=perhaps",
 			"host=127.0.0.1 password='"+secret,
 			"host=127.0.0.1 password=x "+secret+" dbname=db",
-			"host=127.0.0.1;password="+secret,
+			"Host=127.0.0.1;Password=x;"+secret,
+			"Database=db;Password="+secret,
 			"mysql://user:"+secret+"@127.0.0.1/db?tls=true",
 			"user:"+secret+"@tcp(127.0.0.1)/db?tls=true"),
 		onMySQL: append(inURL("mysql", secret+"#x", "1#"+secret, "1?"+secret),
 			"mysql://user:"+secret+"@127.0.0.1/db?tls=perhaps",
 			"mysql://user:"+secret+"@127.0.0.1",
-			"mysql://127.0.0.1/db?user=user&password="+secret,
+			"mysql://127.0.0.1/db?user=user&password=x&"+secret,
 			"user:"+secret+"@127.0.0.1/db",
 			"user:"+secret+"@tcp(127.0.0.1/db",
 			"postgres://user:"+secret+"@127.0.0.1/db"),

@@ -85,6 +85,12 @@ func TestMySQLOverTLS(t *testing.T) {
 			s.roundTrip(s.at(at.nativeDSN()).open())
 		}
 		s.must.ErrorContains(user.with("tls", "true").refusal(), "certificate")
+		s.roundTrip(user.with("ssl-mode", "REQUIRED").open())
+		s.roundTrip(s.at(user.foreignDSNs()[0]).open())
+		s.roundTrip(verifying.with("sslMode", "VERIFY_CA").open())
+		s.must.ErrorContains(user.with("useSSL", "false").refusal(), "denied")
+		s.must.ErrorContains(user.with("sslaccept", "strict").refusal(), "certificate")
+		s.must.ErrorContains(user.with("ssl-mode", "VERIFY_CA", "ssl-ca", s.stranger.CertFile).refusal(), "unknown authority")
 		s.must.ErrorContains(user.with("ssl-ca", s.stranger.CertFile).refusal(), "unknown authority")
 		s.must.ErrorContains(user.with("ssl-ca", s.client.KeyFile).refusal(), "holds no PEM certificate")
 		s.expectMissingFileNamed(user, "ssl-ca")
@@ -123,6 +129,12 @@ func TestRedisOverTLS(t *testing.T) {
 	require.ErrorContains(t, open(nil), "unknown authority")
 	require.Error(t, open(url.Values{"ssl-ca": {authority.CertFile}}), "the server asks for a certificate")
 	require.NoError(t, open(url.Values{"ssl-ca": {authority.CertFile}, "ssl-cert": {client.CertFile}, "ssl-key": {client.KeyFile}}))
+
+	password, _ := secure.User.Password()
+	store, err := storage.Open(t.Context(), redis.Open, secure.Host+",password="+password+",ssl=True,abortConnect=False,ssl-ca="+authority.CertFile+
+		",ssl-cert="+client.CertFile+",ssl-key="+client.KeyFile, storage.Options{Identity: storage.Identity{Name: "test"}})
+	require.NoError(t, err, "as StackExchange.Redis writes it")
+	require.NoError(t, store.Destroy(t.Context()))
 
 	asWindowsSavesIt := func(path string) []string {
 		text, err := os.ReadFile(path)

@@ -6,12 +6,17 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/restante-mq/restante/internal/connstring"
 )
 
 // commandDSN returns a DSN in the form that --dsn takes from any working directory,
 // or "" if it has no such form. An outside driver's URL counts as having none,
 // since any part of it may be a secret.
 func commandDSN(dsn string) string {
+	if connstring.EngineOf(dsn) == connstring.SQLite || connstring.IsList(dsn) {
+		dsn = plainSQLite(dsn)
+	}
 	switch {
 	case strings.HasPrefix(dsn, "sqlite:file:"):
 		return absoluteURI(dsn)
@@ -28,10 +33,23 @@ func commandDSN(dsn string) string {
 		return absolute(folder, "journal:") + "," + database
 	case strings.HasPrefix(dsn, "file:"):
 		return absoluteURI("sqlite:" + dsn)
-	case regexp.MustCompile(`^(postgres(ql)?|mysql|mariadb|sqlserver|rediss?)://|^memory:$`).MatchString(dsn) && !regexp.MustCompile(`@\w+\(`).MatchString(dsn):
+	case regexp.MustCompile(`^[\w+:-]+://`).MatchString(dsn) && connstring.EngineOf(dsn) != "" && !regexp.MustCompile(`@\w+\(`).MatchString(dsn),
+		dsn == "memory:":
 		return dsn // a URL, and not MySQL's user:password@tcp(host)
 	}
 	return guessScheme(dsn)
+}
+
+// plainSQLite rewrites any form of SQLite's DSN as sqlite:PATH. It leaves a DSN that it cannot read as it is.
+func plainSQLite(dsn string) string {
+	file, err := connstring.ReadSQLite(dsn)
+	if err != nil || connstring.EngineOf(dsn) == "" && guessScheme(file.Name) == "" { // a list may be another engine's
+		return dsn
+	}
+	if _, query, found := strings.Cut(dsn, "?"); found && !connstring.IsList(dsn) {
+		return "sqlite:" + file.Name + "?" + query
+	}
+	return strings.TrimSuffix("sqlite:"+file.Name+"?"+file.Parameters.Encode(), "?")
 }
 
 // guessScheme is for a bare path, which a program may give an opener. What is on the disk tells its engine.

@@ -1,3 +1,4 @@
+// Package serverurl has what the URLs of servers have in common.
 package serverurl
 
 import (

@@ -1,4 +1,4 @@
-// Package settingsfile reads the YAML or JSON of a settings file, so that every
+// Package settingsfile reads the YAML, JSON or XML of a settings file, so that every
 // section follows the same rules. No error quotes a value, which may be a password.
 package settingsfile
 
@@ -37,8 +37,12 @@ func FaultAt(node *Node, format string, args ...any) error {
 	return &LineError{Line: node.Line, Problem: fmt.Sprintf(format, args...)}
 }
 
-// Sections parses a file, and returns the values of its top-level keys.
+// Sections parses a file, and returns the values of its top-level keys. An .option file has none.
 func Sections(file []byte) (map[string]*Node, error) {
+	if IsXML(file) {
+		_, err := NamedElements(file)
+		return nil, err
+	}
 	root, err := onlyDocument(file)
 	if err != nil {
 		return nil, err
@@ -50,6 +54,9 @@ func Sections(file []byte) (map[string]*Node, error) {
 func onlyDocument(file []byte) (*Node, error) {
 	text, err := normalize(file)
 	if err != nil {
+		return nil, err
+	}
+	if err := jsonComment(text); err != nil {
 		return nil, err
 	}
 	switch roots, err := parse(text); {

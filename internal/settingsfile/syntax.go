@@ -61,12 +61,26 @@ func syntaxFault(text []byte) error {
 
 	problem := "not valid YAML or JSON: " + regexp.MustCompile(`^yaml: (line \d+: )?`).ReplaceAllString(whole, "")
 	switch {
+	case regexp.MustCompile(`(^|[\r\n]) *\t[^\r\n]*[\r\n]*$`).Match(text[:ends[i][1]]) && !isJSONLike(text):
+		problem = "the line is indented with a tab; YAML takes only spaces"
 	case strings.Contains(whole, "unknown anchor"): // the parser's message would quote what may be a password
 		problem = "a value begins with * but names no anchor; put it in quotes"
 	case parseError(regexp.MustCompile(`\$\{\w+\}`).ReplaceAll(text[:ends[i][1]], []byte("x"))) != whole:
 		problem = "inside { } or [ ], a value that holds ${NAME} must be in quotes"
 	}
 	return &LineError{Line: i + 1, Problem: problem}
+}
+
+func isJSONLike(text []byte) bool { return regexp.MustCompile(`^\s*\{`).Match(text) }
+
+// jsonComment refuses a file that is JSON up to a comment, which YAML would take for part of a key or a value.
+func jsonComment(text []byte) error {
+	fault, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage)))
+	if !ok || fault.Offset == 0 || !regexp.MustCompile(`^/[/*]`).Match(text[fault.Offset-1:]) {
+		return nil
+	}
+	line := len(regexp.MustCompile(`\r\n?|\n`).FindAllIndex(text[:fault.Offset], -1)) + 1
+	return &LineError{Line: line, Problem: "a comment with // or /* is neither JSON nor YAML; remove it"}
 }
 
 // parseError returns the parser's message. It pads the text with blank lines, since the parser

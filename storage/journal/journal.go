@@ -43,6 +43,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"strings"
 	"sync"
@@ -134,6 +135,9 @@ func (r *registry) join(ctx context.Context, config driver.Config) (driver.Drive
 	if err != nil {
 		return nil, err
 	}
+	if err := r.checkDatabase(ctx, settings); err != nil {
+		return nil, err
+	}
 	d := &journalDriver{registry: r, settings: settings, users: 1}
 	if err := d.openJournal(ctx, config); err != nil {
 		return nil, errors.Join(err, d.closeTiers())
@@ -164,6 +168,23 @@ func (r *registry) join(ctx context.Context, config driver.Config) (driver.Drive
 		r.byName[d.name] = d
 	}
 	return opened, nil
+}
+
+// checkDatabase refuses the database's DSN before the folder is made. Given a context that has ended,
+// a SQL store's opener checks its configuration and goes no further.
+func (r *registry) checkDatabase(ctx context.Context, s settings) error {
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	opened, err := openAs[tier.Sink](ended, r.openDatabase, "a SQL store", driver.Config{
+		DSN: s.databaseDSN, Schema: s.schema, ReadOnly: true, SkipMigrations: true, Logger: slog.New(slog.DiscardHandler),
+	})
+	switch {
+	case err == nil:
+		return opened.Close()
+	case errors.Is(err, driver.ErrInvalid):
+		return err
+	}
+	return nil
 }
 
 // openJournal opens the database too if the identity is to be chosen, since that depends on both.

@@ -14,6 +14,7 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
+	"github.com/restante-mq/restante/internal/connstring"
 	"github.com/restante-mq/restante/internal/serverurl"
 	"github.com/restante-mq/restante/storage/driver"
 )
@@ -23,15 +24,11 @@ import (
 const defaultTimeout = 2 * time.Minute
 
 func connect(ctx context.Context, dsn string) (*link, error) {
-	u, err := url.Parse(dsn)
-	if err != nil || serverurl.Misread(u) || u.Scheme != "redis" && u.Scheme != "rediss" {
-		return nil, fmt.Errorf("%w: the DSN is not of the form redis://user:password@host:port/number; "+
-			"percent-encode a password's special characters", driver.ErrInvalid)
+	u, err := connstring.ReadRedis(dsn)
+	if err != nil {
+		return nil, fmt.Errorf("%w: the DSN is refused: %w", driver.ErrInvalid, err)
 	}
 	certificates := serverurl.Certificates{Authority: take(u, "ssl-ca"), Certificate: take(u, "ssl-cert"), Key: take(u, "ssl-key")}
-	if certificates.Given() && u.Scheme != "rediss" {
-		return nil, fmt.Errorf("%w: the DSN names certificates, so it must begin with rediss://", driver.ErrInvalid)
-	}
 	wanted, err := wantedReplicas(u)
 	if err != nil {
 		return nil, err

@@ -32,6 +32,7 @@ import (
 
 // Open is the opener for a store. The DSN is a redis:// or rediss:// URL with
 // go-redis's parameters, and may name PEM files in ssl-ca, ssl-cert and ssl-key.
+// A string of StackExchange.Redis or Zongsoft will do too.
 // It may lead to a node of a cluster, and name more of them in addr parameters.
 // With master_name, each addr and each of its hosts, with commas between them, is a
 // Sentinel. Their own login goes in sentinel_username and sentinel_password.

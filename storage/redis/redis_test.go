@@ -281,7 +281,7 @@ func TestABadDSNIsExplainedWithoutItsPassword(t *testing.T) {
 		"redis://" + host:                               "NOAUTH",
 		"redis://me:hunter2/x@" + host:                  "percent-encode",
 		"redis://me:1234#hunter2@" + host:               "percent-encode",
-		"postgres://me:hunter2@" + host:                 "not of the form redis://",
+		"postgres://me:hunter2@" + host:                 "it is for PostgreSql",
 		"redis://:hunter2@" + host + "?colour=red":      "colour",
 		"redis://:hunter2@" + host + "/first":           "database number",
 		"redis://:hunter2@" + host + "?ssl-ca=ca.pem":   "rediss://",

@@ -29,10 +29,7 @@ type sentinelDSN struct {
 func parseSentinelDSN(u *url.URL, certificates serverurl.Certificates) (sentinelDSN, error) {
 	query := u.Query()
 	dsn := sentinelDSN{name: take(u, "master_name")}
-	if dsn.name == "" || u.Hostname() == "" {
-		return dsn, fmt.Errorf("%w: a DSN for Sentinel is of the form redis://host:port,host:port?master_name=NAME", driver.ErrInvalid)
-	}
-	for _, given := range append(strings.Split(u.Host, ","), query["addr"]...) {
+	for _, given := range append([]string{u.Host}, query["addr"]...) {
 		node, err := url.Parse("//" + given)
 		if err != nil || node.Host != given || node.Hostname() == "" || strings.Contains(given, ",") {
 			return dsn, fmt.Errorf("%w: each Sentinel must be given as host or host:port", driver.ErrInvalid)
@@ -47,10 +44,6 @@ func parseSentinelDSN(u *url.URL, certificates serverurl.Certificates) (sentinel
 	user, password := take(u, "username"), take(u, "password")
 	server, err := serverOptions(u, certificates)
 	if err != nil {
-		if _, unreadable := goredis.ParseURL(u.String()); unreadable != nil && sentinelPassword+password != "" {
-			// The end of a password with a bare & passes for a parameter, which the error would quote.
-			err = fmt.Errorf("%w: the DSN has a wrong database number or parameter; percent-encode a password's special characters", driver.ErrInvalid)
-		}
 		return dsn, err
 	}
 	if query.Has("username") || query.Has("password") {

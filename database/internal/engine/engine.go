@@ -40,6 +40,9 @@ type Spec struct {
 	// LocksGaps is true if a caller's transaction may lock the gaps of an index, which stops the inserts of others.
 	LocksGaps bool
 
+	// CheckDSN refuses a DSN that Connect would not understand, and returns any schema that it names.
+	// It makes no connection or file. It is nil for the caller's own pool.
+	CheckDSN func(dsn string) (schema string, err error)
 	// Connect opens a pool. Its errors never hold a password.
 	Connect func(ctx context.Context, dsn string) (Pool, error)
 	// ConnectReadOnly is set where Connect would create or change the database.

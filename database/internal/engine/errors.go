@@ -32,14 +32,17 @@ const (
 // ErrAbsent says that connecting would create the database.
 var ErrAbsent = errors.New("the database does not exist")
 
-// BadDSN says what a DSN should look like. A parser's own words may quote the
-// password, so of its error only a file that cannot be read is passed on.
-func BadDSN(form string, err error) error {
+// BadDSN refuses a DSN for a reason that quotes no password.
+func BadDSN(reason error) error {
+	return fmt.Errorf("%w: the DSN is refused: %w", driver.ErrInvalid, reason)
+}
+
+// DriverRefuses is [BadDSN] for a Go driver's error, which may quote a password. So it says which settings are left to suspect.
+func DriverRefuses(suspects string, err error) error {
 	if file, ok := errors.AsType[*fs.PathError](err); ok {
-		return fmt.Errorf("%w: the DSN names a file that cannot be read: %w", driver.ErrInvalid, file)
+		return BadDSN(fmt.Errorf("it names a file that cannot be read: %w", file))
 	}
-	return fmt.Errorf("%w: the DSN or one of its options cannot be read; the form is %s; "+
-		"in a URL, percent-encode the password's special characters", driver.ErrInvalid, form)
+	return BadDSN(errors.New("the driver cannot use its " + suspects))
 }
 
 // Unreachable marks a failure to connect as ErrUnavailable, unless the server would refuse the login again.
