@@ -24,6 +24,8 @@ type Consumer struct {
 	number uint64
 	// subscription, unless nil, keeps its queue subscribed to a virtual topic.
 	subscription *storage.Maintenance
+	// virtualQueues are those of virtual topics that a consumer of many queues may read: see [Broker.permitVirtualLocked].
+	virtualQueues map[string]bool
 
 	queues []*queue
 	// candidates are the queues that may have a message for it. It is on the wait list of each other one.
@@ -125,7 +127,7 @@ func (c *Consumer) start(browser *listing) error {
 	case c.from.manyQueues():
 		b.wildcards[c] = struct{}{}
 		for name, q := range b.named {
-			if c.from.covers(name) {
+			if c.coversLocked(name) {
 				c.attachLocked(q)
 			}
 		}

@@ -19,6 +19,8 @@ type copier struct {
 	// room is signalled when a subscriber takes a message or leaves.
 	room async.Broadcast
 	stop context.CancelFunc
+	// consumer is nil until it has started.
+	consumer *Consumer
 }
 
 // subscribeTemporaryLocked gives the consumer a queue of its own, which the topic's copier fills.
@@ -36,13 +38,23 @@ func (c *Consumer) subscribeTemporaryLocked() {
 	c.attachLocked(q)
 }
 
-// leaveLocked stops the copier with its last subscriber.
+// leaveLocked stops the copier with its last subscriber, and drops the topic's backlog in memory.
+// Its consumer ends at once, or it might take a message that is meant for the next copier.
 func (p *copier) leaveLocked(q *queue) {
+	b := q.broker
 	delete(p.subscribers, q)
 	p.room.Send()
-	if len(p.subscribers) == 0 {
-		p.stop()
-		delete(q.broker.temporaries.copiers, p.topic.name)
+	if len(p.subscribers) > 0 {
+		return
+	}
+	p.stop()
+	delete(b.temporaries.copiers, p.topic.name)
+	if p.consumer != nil {
+		p.consumer.endLocked(errClosed("consumer"))
+	}
+	if source := b.named[p.topic.name]; source != nil {
+		source.dropBacklogLocked()
+		source.removeIfUnusedLocked()
 	}
 }
 
@@ -66,11 +78,11 @@ func (p *copier) copyAll(ctx context.Context, s *Session) error {
 	b := s.broker
 	consumer := &Consumer{session: s, broker: b, from: p.topic, options: ConsumerOptions{Prefetch: pageCount}, byID: map[string][]*Received{}}
 	b.mu.with(func() {
-		if s.closed {
+		if s.closed || ctx.Err() != nil {
 			consumer.err = errClosed("session")
 			return
 		}
-		s.consumers[consumer] = struct{}{}
+		p.consumer, s.consumers[consumer] = consumer, struct{}{}
 		consumer.attachLocked(b.queueLocked(p.topic.name))
 	})
 	for {

@@ -64,7 +64,7 @@ func (b *Broker) queueLocked(name string) *queue {
 		q = b.newQueueLocked(name)
 		b.named[name] = q
 		for c := range b.wildcards {
-			if c.from.covers(name) {
+			if c.coversLocked(name) {
 				c.attachLocked(q)
 			}
 		}

@@ -19,6 +19,7 @@ func (b *Broker) Recheck() {
 			b.mu.with(func() { c.endLocked(err) })
 		}
 	}
+	b.mu.with(func() { b.permitVirtualLocked(nil) })
 	for c := range consumers { // these come last, since they may wait for the database
 		if _, ok := c.from.deadLetterSource(); ok {
 			c.recheckDeadLetters()

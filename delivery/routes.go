@@ -203,6 +203,9 @@ func (b *Broker) readQueues(ctx context.Context) (err error) {
 	if r.reads == 0 {
 		clear(r.changed)
 	}
+	if err == nil {
+		b.permitVirtualLocked(queues)
+	}
 	return err
 }
 

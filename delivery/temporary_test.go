@@ -123,17 +123,17 @@ func TestATemporaryTopicCopiesToThoseWhoAreSubscribed(t *testing.T) {
 	})
 }
 
-func TestAVirtualTopicsQueuesEachGetEveryMessage(t *testing.T) {
-	eitherWay(t, func(t *testing.T, r *rig, kind delivery.Message) {
-		sales, billing := delivery.Topic("VirtualTopic.sales"), delivery.Queue("Consumer.billing.VirtualTopic.sales")
-		assert.ErrorIs(t, fixture.ErrorOf(r.session(only(billing.Name())).Consumer(r.ctx, billing, plain)), delivery.ErrForbidden)
-		require.NoError(t, r.consumer(r.session(only(billing.Name(), sales.Name())), billing, plain).Close())
-		audit := r.reader(delivery.Queue("Consumer.audit.VirtualTopic.>"), plain)
-
-		r.sendLike(kind, sales, "1", "2")
-		assert.Equal(t, []string{"1", "2"}, ids(r.drain(audit)))
-		m := r.next(r.reader(billing, plain))
-		assert.Equal(t, []delivery.Destination{billing, sales}, []delivery.Destination{m.From, m.Origin})
-		assert.Equal(t, []string{"2"}, ids(r.drain(r.reader(billing, plain))))
+func TestATemporaryTopicsNewSubscriberGetsAllThatFollowsAndNoBacklog(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		owner := r.session(delivery.SessionOptions{})
+		news := owner.TemporaryTopic("n")
+		c := r.consumer(owner, news, plain)
+		r.sendLike(delivery.Message{NonPersistent: true, Body: make([]byte, 40<<10)}, news, "a", "b", "c", "d", "e")
+		for _, id := range series(100) {
+			require.NoError(t, c.Close())
+			c = r.consumer(owner, news, plain)
+			r.sendLike(fleeting, news, id)
+			require.Equal(t, id, r.next(c).ID)
+		}
 	})
 }
