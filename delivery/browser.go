@@ -41,11 +41,21 @@ func (c *Consumer) newBrowser(ctx context.Context) (*listing, error) {
 		}
 	})
 	for i := range queues {
-		if queues[i].Dead > 0 && c.mayTakeDeadLetters(ctx, queues[i].Name) {
-			w.parts = append(w.parts, w.stored(b.store, queues[i].Name, storage.FirstDead, &queues[i].Dead))
+		if source, dead := queues[i].Name, queues[i].Dead; dead > 0 && c.mayTakeDeadLetters(ctx, source) {
+			w.parts = append(w.parts, c.whilePermitted(source, w.stored(b.store, source, storage.FirstDead, &dead)))
 		}
 	}
 	return &listing{read: w.read}, nil
+}
+
+// whilePermitted ends a list of dead letters once the consumer's user is refused their source.
+func (c *Consumer) whilePermitted(source string, part browsePart) browsePart {
+	return func(ctx context.Context) (page []*memoryMessage, last bool, err error) {
+		if page, last, err = part(ctx); err == nil && !c.mayTakeDeadLetters(ctx, source) {
+			return nil, true, nil
+		}
+		return page, last, err
+	}
 }
 
 func (w *browser) read(ctx context.Context) (page []*memoryMessage, last bool, err error) {

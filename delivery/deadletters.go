@@ -22,8 +22,8 @@ import (
 const (
 	// allDeadLetters is the queue whose consumers get the dead letters of every other.
 	allDeadLetters = "ActiveMQ.DLQ"
-	// deadPrefix begins the name of each source's queue in memory.
-	deadPrefix = "delivery/dead/"
+	// deadPrefix begins the name of each source's queue in memory. No queue of the store has a NUL in its name.
+	deadPrefix = "\x00dead/"
 	// zeroMQPrefix begins the queues of that protocol's topics.
 	zeroMQPrefix = "zeromq/"
 )

@@ -27,45 +27,49 @@ type listing struct {
 	finished, running bool
 }
 
-// wakeListingLocked starts to read the next page if it is wanted, and ends a browser that has had the last.
+// wakeListingLocked starts to read the next page if it is wanted.
 func (q *queue) wakeListingLocked() {
-	l, b := q.listing, q.broker
+	l := q.listing
 	if l == nil || l.running || l.finished || len(q.ready) > 0 || len(q.waitList) == 0 || !q.mayOverdrawLocked(nil) {
 		return
 	}
 	l.running = true
-	b.spawnLocked(func() {
-		page, last, err := b.readListing(l)
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		l.running, l.finished = false, last
-		switch {
-		case len(q.consumers) == 0:
-		case err != nil || last && q.dead == nil:
-			for c := range q.consumers {
-				c.endLocked(cmp.Or(err, ErrEndOfQueue))
-			}
-		default:
-			for _, m := range page {
-				q.keepInMemoryLocked(m)
-			}
-			q.dispatchLocked()
-		}
-	})
+	q.broker.spawnLocked(q.readListing)
 }
 
-// readListing turns an outage into an empty page, after a pause.
-func (b *Broker) readListing(l *listing) (page []*memoryMessage, last bool, err error) {
-	if err := b.listings.Lock(b.ctx); err != nil {
-		return nil, false, errClosed("broker")
+// readListing adds a page to the queue, and ends a browser that has had the last.
+// An outage gives an empty page, after a pause.
+func (q *queue) readListing() {
+	l, b := q.listing, q.broker
+	if b.listings.Lock(b.ctx) != nil { // the broker has closed, and so have the consumers
+		return
 	}
-	page, last, err = l.read(b.ctx)
-	b.listings.Unlock()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var page []*memoryMessage
+	var last bool
+	var err error
+	if q.mayOverdrawLocked(nil) { // the listings that were ahead may have taken the room
+		b.mu.without(func() { page, last, err = l.read(b.ctx) })
+	}
+	b.listings.Unlock() // under the mutex, so the next finds this page counted
 	if storage.IsTransient(err) || errors.Is(err, context.DeadlineExceeded) {
-		async.Sleep(b.ctx, pollInterval)
-		return nil, false, nil
+		page, last, err = nil, false, nil
+		b.mu.without(func() { async.Sleep(b.ctx, pollInterval) })
 	}
-	return page, last, err
+	l.running, l.finished = false, last
+	switch {
+	case len(q.consumers) == 0:
+	case err != nil || last && q.dead == nil:
+		for c := range q.consumers {
+			c.endLocked(cmp.Or(err, ErrEndOfQueue))
+		}
+	default:
+		for _, m := range page {
+			q.keepInMemoryLocked(m)
+		}
+		q.dispatchLocked()
+	}
 }
 
 // readEntries reads a page of one part of a queue. next is empty after the last.

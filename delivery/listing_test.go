@@ -168,3 +168,48 @@ func TestDeadLettersNeedThePermissionOfTheirSource(t *testing.T) {
 		assert.Equal(t, map[string]bool{"": true, "/queue/orders": true, "/queue/wages": true, "/topic/prices": true}, origins)
 	})
 }
+
+func TestTheDeadLettersOfManyQueuesKeepToTheMemoryLimit(t *testing.T) {
+	simulateWith(t, delivery.Options{Limits: delivery.Limits{Memory: 1 << 20}}, func(t *testing.T, r *rig) {
+		for _, name := range series(64) {
+			r.sendLike(delivery.Message{Body: make([]byte, 512<<10)}, delivery.Queue(name), name)
+			r.kill(delivery.Queue(name))
+		}
+		c := r.reader(allDead, plain)
+		got := []*delivery.Received{r.next(c)}
+		pass(moment)
+		assert.Less(t, r.Usage().Memory, int64(19<<20), "the limit, the overdraft and the pages being read")
+		assert.ElementsMatch(t, series(64), ids(append(got, r.drainWithin(c, aPoll)...)))
+	})
+}
+
+func TestABrowserLosesTheDeadLettersThatItsUserIsRefusedMeanwhile(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.kill(orders, "1")
+		r.kill(delivery.Queue("wages"), "2")
+		var withdrawn atomic.Bool
+		s := r.session(delivery.SessionOptions{Mode: delivery.Client, User: delivery.User{
+			MayReceive: func(from delivery.Destination) bool { return from == allDead || !withdrawn.Load() },
+		}})
+		assert.Len(t, r.browse(s, allDead, func() { withdrawn.Store(true) }), 1)
+	})
+}
+
+func TestAQueueWhoseNameLooksSpecialKeepsItsMessages(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		names := []string{
+			"DLQ.orders", "ActiveMQ.DLQ", "Consumer.A.VirtualTopic.T", "reply/temporary/a/b/queue/c",
+			"delivery/dead/orders", "restante.feed/orders", "restante.feed/temporary/orders",
+		}
+		for _, name := range names {
+			require.NoError(t, fixture.ErrorOf(r.Store().Send(r.ctx, name, storage.Message{ID: name})))
+		}
+		later := r.another()
+		pass(5 * time.Minute)
+		require.NoError(t, fixture.ErrorOf(later.Store().Sweep(r.ctx)))
+		for _, name := range names {
+			assert.True(t, later.hasQueue(name), name)
+			assert.Equal(t, []string{name}, ids(later.drain(later.reader(delivery.Queue(name), plain))))
+		}
+	})
+}

@@ -41,11 +41,11 @@ type Feed struct {
 // TemporaryFeed returns a feed that ends with Close or, after a crash, with a sweep. It is left out of
 // [Store.Queues], [Store.Stats], [Store.Activity] and exports, and writes nothing until it has a pattern.
 func (internalAPI) TemporaryFeed(s *Store) *Feed {
-	return s.newFeed(driver.TemporaryFeedPrefix + rand.Text())
+	return s.newFeed(driver.TemporaryFeedPrefix + rand.Text()[:driver.FeedIDLength])
 }
 
 // LastingFeed returns the feed of that name, which keeps its patterns and
-// fills while its broker is down. One process at a time may use it.
+// fills while its broker is down. One process at a time may use it, and [driver.IsFeed] must know the name.
 func (internalAPI) LastingFeed(s *Store, name string) *Feed {
 	f := s.newFeed(driver.FeedPrefix + name)
 	f.beginUse()
