@@ -64,7 +64,7 @@ func (b *Broker) checkLimitsLocked(req *request, admission Admission) (found obs
 // hasConsumerLocked reports whether a message would reach a consumer that is online.
 func (b *Broker) hasConsumerLocked(m *send) bool {
 	if m.to.IsTopic() {
-		return slices.ContainsFunc(b.subscribers.Match(m.to.name), func(q *queue) bool { return q.filter.takes(m, &b.history) })
+		return slices.ContainsFunc(b.subscribers.Match(m.to.name), func(q *queue) bool { return q.takesLocked(m) })
 	}
 	q := b.named[m.to.name]
 	return q != nil && len(q.consumers) > 0
@@ -107,7 +107,7 @@ func (b *Broker) memoryQueuesLocked(m *send) []*queue {
 	case !m.to.IsTopic():
 		return []*queue{b.queueLocked(m.to.name)}
 	}
-	queues := slices.DeleteFunc(b.subscribers.Match(m.to.name), func(q *queue) bool { return !q.isLive() || !q.filter.takes(m, &b.history) })
+	queues := slices.DeleteFunc(b.subscribers.Match(m.to.name), func(q *queue) bool { return !q.isLive() || !q.takesLocked(m) })
 	if m.persistent { // a durable subscription gets it from the store
 		return queues
 	}

@@ -89,7 +89,7 @@ func (b *Broker) forgetRemovedLocked(began uint64) {
 	}
 	for q := range removed {
 		clear(q.consumers)
-		q.waitList, q.localConsumers = nil, 0
+		q.waitList, q.standby, q.exclusive, q.localConsumers = nil, nil, nil, 0
 		q.removeIfUnusedLocked()
 	}
 }

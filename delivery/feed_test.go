@@ -187,3 +187,16 @@ func TestASubscriberThatCameDuringAnOutageHearsOthersAfterIt(t *testing.T) {
 		require.Equal(t, []string{"during", "after"}, ids(r.drainWithin(live, time.Second)))
 	})
 }
+
+func TestInAnOutageANonPersistentPublishFailsOnlyIfAnotherBrokerWantsIt(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		here, there := r.reader(delivery.Topic(">"), plain), r.another().reader(prices, plain)
+		r.sendLike(fleeting, prices, "before")
+		r.driver.fail()
+		require.ErrorIs(t, fixture.ErrorOf(r.producer.Send(r.ctx, prices, fleeting)), storage.ErrUnavailable)
+		r.sendLike(fleeting, delivery.Topic("news"), "during")
+		r.driver.heal()
+		require.Equal(t, []string{"before", "during"}, ids(r.drain(here)))
+		require.Equal(t, []string{"before"}, ids(r.drainWithin(there, time.Second)))
+	})
+}

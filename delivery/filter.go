@@ -26,9 +26,11 @@ func newFilter(from Destination, options ConsumerOptions) (filter, error) {
 	return filter{selector: parsed, retroactive: options.Retroactive}, nil
 }
 
-func (f *filter) takes(m *send, kept *history) bool {
+// takesLocked reports whether a subscriber gets a publish that matches its pattern.
+func (q *queue) takesLocked(m *send) bool {
+	f := &q.filter
 	early := m.fed != nil && f.mark.Excludes(m.fed)
-	return (!early || f.retroactive && kept.policyOf(m.Topic) >= 0) && m.selectedBy(f.selector)
+	return (!early || f.retroactive && q.broker.history.policyOf(m.Topic) >= 0) && !q.skips(&m.memoryMessage) && m.selectedBy(f.selector)
 }
 
 func (m *memoryMessage) selectedBy(s *selector.Selector) bool {

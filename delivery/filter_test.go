@@ -128,3 +128,12 @@ func TestABadSelectorAndOneOnAQueueAreRefused(t *testing.T) {
 		require.ErrorContains(t, err, "only a topic's consumer")
 	})
 }
+
+func TestASubscriptionWithADamagedSelectorMissesNothing(t *testing.T) {
+	eitherWay(t, func(t *testing.T, r *rig, kind delivery.Message) {
+		require.NoError(t, r.driver.Subscribe(r.ctx, "archive", "prices", "region =", 0))
+		pass(time.Second)
+		r.sendRegions(kind)
+		require.Len(t, r.stored("archive"), 3)
+	})
+}

@@ -20,10 +20,11 @@ const maxAssigned = 1 << 20
 
 // takesTurnsLocked reports whether the queue may assign the consumer a message now.
 // All consumers together may have a quarter of the room for messages on their way out.
+// One with [ConsumerOptions.AckTimeout] takes no turns, since that would run for messages that it has not seen.
 func (c *Consumer) takesTurnsLocked(q *queue) bool {
 	s, b := c.session, c.broker
 	return len(q.consumers) > 1 && q.exclusive == nil && s.options.Peer != nil && s.options.Peer.Eager && s.isolated == nil &&
-		c.held.Len() < c.options.Prefetch && c.assignedBytes < maxAssigned && b.assignedBytes < b.limits.inTransit()/4
+		c.options.AckTimeout == 0 && c.held.Len() < c.options.Prefetch && c.assignedBytes < maxAssigned && b.assignedBytes < b.limits.inTransit()/4
 }
 
 // joinTurnsLocked puts the consumer back in line at its next queues, once it has room again.

@@ -136,3 +136,24 @@ func TestNoLocalSkipsOnlyTheSessionsOwnMessages(t *testing.T) {
 		assert.ErrorContains(t, err, "its own messages")
 	})
 }
+
+func TestASubscriberThatSkipsAMessageIsNoConsumerOfIt(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		s := r.session(delivery.SessionOptions{Admission: delivery.WhileConsumed})
+		r.consumer(s, prices, delivery.ConsumerOptions{NoLocal: true})
+		_, err := s.Send(r.ctx, prices, delivery.Message{})
+		assert.ErrorIs(t, err, delivery.ErrNoConsumer)
+	})
+}
+
+func TestNoMessageTimesOutBeforeItsConsumerHasAskedForIt(t *testing.T) {
+	eitherWay(t, func(t *testing.T, r *rig, kind delivery.Message) {
+		timed := delivery.ConsumerOptions{AckTimeout: time.Second}
+		a, b := r.consumer(r.session(eager), orders, timed), r.consumer(r.session(eager), orders, timed)
+		r.burst(kind, orders, "1", "2")
+		pass(2500 * time.Millisecond)
+		got := append(r.drain(a), r.drain(b)...)
+		require.Equal(t, []string{"1", "2"}, ids(got))
+		assert.Equal(t, 1, got[0].Attempt)
+	})
+}

@@ -81,3 +81,14 @@ func TestSelectorsAreExportedInTheLinesOfTheirPatterns(t *testing.T) {
 		require.Equal(t, fixture.Must(r.Queue(r.ctx, queue)), fixture.Must(to.Queue(r.ctx, queue)))
 	})
 }
+
+func TestADamagedSelectorSelectsAllWithAWarningUntilItIsReplaced(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		require.NoError(t, r.driver.Subscribe(r.ctx, queue, "news", "region =", 0))
+		require.Equal(t, 1, fixture.Must(r.Publish(r.ctx, "news", storage.Message{})).Queues)
+		require.Contains(t, r.log.String(), "selector is damaged")
+
+		require.NoError(t, r.SubscribeWhere(r.ctx, queue, "news", "region = 'north'"))
+		require.Zero(t, fixture.Must(r.Publish(r.ctx, "news", storage.Message{})).Queues)
+	})
+}

@@ -22,7 +22,8 @@ func (c *connection) destinationOf(f *stompframe.Frame) (delivery.Destination, e
 // setReplyTo resolves a temporary reply-to, whose name means something only on this connection. Any other is just text.
 func (c *connection) setReplyTo(m *delivery.Message) (err error) {
 	text := spellDestination(m.Properties[replyToHeader])
-	if strings.HasPrefix(text, "/temp-") || strings.HasPrefix(text, "/remote-temp-") {
+	switch kind, _, _ := strings.Cut(strings.TrimPrefix(text, "/"), "/"); kind {
+	case "temp-queue", "temp-topic", "remote-temp-queue", "remote-temp-topic":
 		m.ReplyTo, err = c.session.ParseDestination(text)
 	}
 	return err

@@ -105,3 +105,18 @@ func TestASelectorOnAQueueIsRefusedByName(t *testing.T) {
 	c.frame("SUBSCRIBE", "id:s", "destination:/queue/q", "selector:a = 1")
 	c.expectError("selector")
 }
+
+func TestATemporaryTopicTakesASelector(t *testing.T) {
+	c := plainSite(t).connect()
+	c.frame("SUBSCRIBE", "id:s", "destination:/temp-topic/replies", "selector:n = 2")
+	c.send("one", "destination:/temp-topic/replies", "n:1")
+	c.send("two", "destination:/temp-topic/replies", "n:2")
+	require.Equal(t, "two", string(c.expect("MESSAGE").Body))
+}
+
+func TestAReplyToThatOnlyLooksTemporaryIsText(t *testing.T) {
+	c := plainSite(t).connect()
+	c.frame("SUBSCRIBE", "id:s", "destination:/queue/q")
+	c.send("a", "reply-to:/temp-sensors/7")
+	require.Equal(t, "/temp-sensors/7", c.expect("MESSAGE").Get("reply-to"))
+}
