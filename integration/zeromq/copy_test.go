@@ -223,3 +223,20 @@ func TestPostgresInfinitiesAndDateStyle(t *testing.T) {
 	require.Zero(t, got[0].Expires)
 	require.Equal(t, morning, got[1].Timestamp)
 }
+
+// Without statistics the planner takes a namespace for small, and would read all of it for each batch.
+func TestPostgresReadsEachRowAFewTimes(t *testing.T) {
+	t.Parallel()
+	const rows = 5000
+	z := newTable(t, testserver.Postgres, "")
+	z.exec(`ALTER TABLE "Messaging_Message" SET (autovacuum_enabled = false)`)
+	z.exec(`INSERT INTO "Messaging_Message" SELECT ?, md5(n::text), '', 'till', NULL, now(), NULL, ? FROM generate_series(1, ?::int) AS n`,
+		namespace, []byte(envelope("", "tea", noExpiry)), rows)
+	z.copy(0, "Copied 5000 of 5000 rows", "--to", "memory:")
+	db, read := z.connect(), 0
+	require.Eventually(t, func() bool { // a session reports when it has ended
+		err := db.QueryRowContext(t.Context(), "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables").Scan(&read)
+		return err == nil && read >= 2*rows
+	}, time.Minute, 10*time.Millisecond)
+	require.LessOrEqual(t, read, 3*rows)
+}

@@ -32,7 +32,7 @@ const (
 // morning is when the rows were published.
 var morning = time.Date(2026, 9, 1, 2, 3, 4, 0, time.UTC)
 
-// table is a Messaging_Message with Zongsoft's types and key, in a database of its own.
+// table is a Messaging_Message with Zongsoft's types and indexes, in a database of its own.
 type table struct {
 	*testing.T
 	engine testserver.Engine
@@ -65,6 +65,8 @@ func newTable(t *testing.T, engine testserver.Engine, schema string) *table {
 	z.exec(fmt.Sprintf(`CREATE TABLE %s ("Namespace" %s NOT NULL, "Identifier" %s NOT NULL, "Topic" %[3]s NOT NULL, "Identity" %s, "Tags" %[4]s,
 		"Timestamp" %s NOT NULL, "Expiration" %[5]s NULL, "Data" %s, PRIMARY KEY ("Namespace", "Identifier")) %s`,
 		z.name, fmt.Sprintf(key, 128), fmt.Sprintf(key, 512), text, moment, bytes, options))
+	z.exec(`CREATE INDEX by_expiration ON ` + z.name + ` ("Namespace", "Expiration")`)
+	z.exec(`CREATE INDEX by_topic ON ` + z.name + ` ("Namespace", "Topic", "Expiration")`)
 	return z
 }
 

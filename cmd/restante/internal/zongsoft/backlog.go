@@ -28,6 +28,8 @@ type Backlog struct {
 	table     *database.ZongsoftTable
 	namespace string
 	file      *os.File
+	// unlinked says that the file has no name, and so outlives no crash. Windows does not allow that.
+	unlinked bool
 }
 
 // List lists a partition's rows. It fails if there are none while another partition has some.
@@ -36,7 +38,7 @@ func List(ctx context.Context, table *database.ZongsoftTable, p Partition) (*Bac
 	if err != nil {
 		return nil, fmt.Errorf("keeping the list of rows: %w", err)
 	}
-	b := &Backlog{table: table, namespace: p.namespace(), file: file}
+	b := &Backlog{table: table, namespace: p.namespace(), file: file, unlinked: os.Remove(file.Name()) == nil}
 	if err = b.fill(ctx); err == nil && b.Rows == 0 {
 		err = checkOthers(ctx, table, p)
 	}
@@ -90,4 +92,9 @@ func (b *Backlog) eachBatch(use func([]mappings.ZongsoftHead) error) error {
 }
 
 // Close removes the list. The table stays open.
-func (b *Backlog) Close() error { return errors.Join(b.file.Close(), os.Remove(b.file.Name())) }
+func (b *Backlog) Close() error {
+	if b.unlinked {
+		return b.file.Close()
+	}
+	return errors.Join(b.file.Close(), os.Remove(b.file.Name()))
+}
