@@ -113,7 +113,7 @@ func (a Access) permission(user, queue string) dashboard.Permission {
 }
 
 // ParseAccess reads the text of the settings file at path, and loads the
-// certificate that it names. Its errors are [factory.ErrSettings].
+// password file and the certificate that it names. Its errors are [factory.ErrSettings].
 func ParseAccess(path string, text []byte) (Access, error) {
 	access, err := parseAccess(filepath.Dir(path), text)
 	if err != nil {
@@ -127,7 +127,7 @@ func parseAccess(folder string, text []byte) (access Access, err error) {
 	if err != nil {
 		return access, err
 	}
-	fields, err := settingsfile.Fields(sections[settingsfile.Serve], "serve", "users", "deny", "tls")
+	fields, err := settingsfile.Fields(sections[settingsfile.Serve], "serve", "users", "deny", "tls", "passwordFile")
 	if err != nil {
 		return access, err
 	}
@@ -135,7 +135,11 @@ func parseAccess(folder string, text []byte) (access Access, err error) {
 	if err != nil {
 		return access, err
 	}
-	access.users, err = parseUsers(fields["users"])
+	filed, err := loadPasswordFile(folder, fields["passwordFile"])
+	if err != nil {
+		return access, err
+	}
+	access.users, err = parseUsers(fields["users"], filed)
 	if err != nil || settingsfile.IsAbsent(fields["tls"]) {
 		return access, err
 	}

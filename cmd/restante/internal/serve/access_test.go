@@ -17,16 +17,17 @@ func hashOf(t *testing.T, password string) string {
 
 func TestOnlyAUsersOwnPasswordAdmitsThem(t *testing.T) {
 	t.Setenv("TEST_PASSWORD", "a: $b")
+	hash := hashOf(t, "secret")
 	access, err := ParseAccess("settings.yaml", []byte(`
 SERVE:
   Users:
     - {Name: plain, PASSWORD: "${TEST_PASSWORD}"}
     - {name: digits, password: 0123}
-    - {name: hashed, passwordhash: `+hashOf(t, "secret")+`}`))
+    - {name: hashed, passwordhash: `+hash+`}`))
 	require.NoError(t, err)
 	passwords := map[string]string{"plain": "a: $b", "digits": "0123", "hashed": "secret"}
 	for _, name := range []string{"plain", "digits", "hashed", "Plain", "stranger", ""} {
-		for _, given := range []string{"a: $b", "a: $", "0123", "secret", "Secret", "", string(access.users.named["hashed"].hash)} {
+		for _, given := range []string{"a: $b", "a: $", "0123", "secret", "Secret", "", hash} {
 			want, known := passwords[name]
 			require.Equal(t, known && given == want, access.logIn(t.Context(), name, []byte(given)) == nil, "%q with %q", name, given)
 		}

@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -142,7 +141,7 @@ func (u *users) inheritDigests(former *users) {
 		return
 	}
 	for name, account := range u.named {
-		if was := former.named[name]; was != nil && account.hash != nil && bytes.Equal(account.hash, was.hash) {
+		if was := former.named[name]; was != nil && account.hash != nil && was.hash != nil && account.hash.text == was.hash.text {
 			account.digest.Store(was.digest.Load())
 		}
 	}

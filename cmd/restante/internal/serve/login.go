@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/crypto/bcrypt"
-
 	"github.com/restante-mq/restante/internal/async"
 	"github.com/restante-mq/restante/internal/webguard"
 )
@@ -29,13 +27,13 @@ var (
 	errBusy = webguard.ErrBusy
 )
 
-// users checks logins. Bcrypt is slow by design, so three rules keep a flood of logins from using up the CPU:
+// users checks logins. A hash is slow by design, so three rules keep a flood of logins from using up the CPU:
 //   - A password that has matched once is recognised by its digest, and not hashed again.
 //   - Logins with the same name are checked one at a time.
 //   - A name that has no hash is refused after a sleep, without hashing.
 type users struct {
 	named map[string]*user
-	// hashing is a semaphore for the cores spent on bcrypt, which must leave some to renew the broker lock.
+	// hashing is a semaphore for the cores spent on hashes, which must leave some to renew the broker lock.
 	hashing async.Semaphore
 	// checkTime is how long the latest check of a hash took. It is zero if no user has one.
 	checkTime atomic.Int64
@@ -112,10 +110,10 @@ func (u *user) hasDigest(digest [sha256.Size]byte) bool {
 	return want != nil && subtle.ConstantTimeCompare(digest[:], want[:]) == 1
 }
 
-func (u *users) matchesHash(hash, password []byte, asked time.Time) bool {
-	err := bcrypt.CompareHashAndPassword(hash, password)
+func (u *users) matchesHash(hash *passwordHash, password []byte, asked time.Time) bool {
+	matches := hash.matches(password)
 	u.checkTime.Store(int64(max(time.Since(asked), 1)))
-	return err == nil
+	return matches
 }
 
 // refuseSlowly takes as long as a hash would. A quick refusal would tell which names exist.

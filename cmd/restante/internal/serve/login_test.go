@@ -10,12 +10,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/restante-mq/restante/integration/fixture"
 )
 
 func hashedUsers(t *testing.T, names ...string) Access {
 	named := map[string]*user{}
 	for _, name := range names {
-		named[name] = &user{hash: []byte(hashOf(t, "secret"))}
+		named[name] = &user{hash: fixture.Must(parseHash(hashOf(t, "secret")))}
 	}
 	return Access{users: newUsers(named)}
 }

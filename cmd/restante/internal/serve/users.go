@@ -7,17 +7,15 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"golang.org/x/crypto/bcrypt"
-
 	"github.com/restante-mq/restante/internal/settingsfile"
 	"github.com/restante-mq/restante/internal/topic"
 )
 
-// user is an entry of serve.users.
+// user is an entry of serve.users, a line of the password file, or both.
 type user struct {
 	rights
-	// hash is the bcrypt hash, unless the password itself was given.
-	hash []byte
+	// hash is nil if the password itself was given.
+	hash *passwordHash
 	// digest is the password's SHA-256, once that is known. Comparing digests does not reveal the password's length.
 	digest atomic.Pointer[[sha256.Size]byte]
 }
@@ -37,15 +35,15 @@ const (
 	operator
 )
 
-// parseUsers returns nil if there are none.
-func parseUsers(list *settingsfile.Node) (*users, error) {
+// parseUsers joins a list to the users of a password file, which may be nil. It returns nil if there is neither.
+func parseUsers(list *settingsfile.Node, filed map[string]*passwordHash) (*users, error) {
 	items, err := settingsfile.List(list, "serve.users", "users")
-	if err != nil || len(items) == 0 {
+	if err != nil || len(items) == 0 && filed == nil {
 		return nil, err
 	}
 	named := map[string]*user{}
 	for _, item := range items {
-		name, u, err := parseUser(item)
+		name, u, err := parseUser(item, filed)
 		if err != nil {
 			return nil, err
 		}
@@ -54,10 +52,15 @@ func parseUsers(list *settingsfile.Node) (*users, error) {
 		}
 		named[name] = u
 	}
+	for name, hash := range filed {
+		if named[name] == nil {
+			named[name] = &user{hash: hash}
+		}
+	}
 	return newUsers(named), nil
 }
 
-func parseUser(node *settingsfile.Node) (name string, u *user, err error) {
+func parseUser(node *settingsfile.Node, filed map[string]*passwordHash) (name string, u *user, err error) {
 	fields, err := settingsfile.Fields(node, "a user", "name", "password", "passwordHash", "role", "send", "receive")
 	if err != nil {
 		return "", nil, err
@@ -72,8 +75,16 @@ func parseUser(node *settingsfile.Node) (name string, u *user, err error) {
 	if texts["name"] == "" {
 		return "", nil, settingsfile.FaultAt(node, "the user's name is missing or empty")
 	}
-	u = &user{}
-	if err := u.setPassword(texts["password"], texts["passwordHash"]); err != nil {
+	u = &user{hash: filed[texts["name"]]}
+	switch hasOwn := texts["password"]+texts["passwordHash"] != ""; {
+	case u.hash != nil && hasOwn:
+		err = fmt.Errorf("the user %q has a password in serve.passwordFile too", texts["name"])
+	case u.hash == nil && !hasOwn && filed != nil: // a misspelt name would leave the real user without limits
+		err = fmt.Errorf("the user %q has no password, and is not in serve.passwordFile", texts["name"])
+	case u.hash == nil:
+		err = u.setPassword(texts["password"], texts["passwordHash"])
+	}
+	if err != nil {
 		return "", nil, settingsfile.FaultAt(node, "%v", err)
 	}
 	switch strings.ToLower(strings.TrimSpace(texts["role"])) {
@@ -93,25 +104,20 @@ func parseUser(node *settingsfile.Node) (name string, u *user, err error) {
 	return texts["name"], u, err
 }
 
-func (u *user) setPassword(plain, hash string) error {
-	switch {
+func (u *user) setPassword(plain, hash string) (err error) {
+	switch _, notHash := parseHash(plain); {
 	case (plain == "") == (hash == ""):
 		return errors.New("a user needs exactly one of password and passwordHash, and it may not be empty")
-	case isBcrypt(plain):
-		return errors.New("the password is a bcrypt hash; give it as passwordHash")
+	case notHash == nil:
+		return errors.New("the password is a hash; give it as passwordHash")
 	case plain != "":
 		u.digest.Store(new(sha256.Sum256([]byte(plain))))
-	case !isBcrypt(hash):
-		return errors.New("passwordHash is not a bcrypt hash, which has 60 characters and begins with $2")
-	default:
-		u.hash = []byte(hash)
+		return nil
+	}
+	if u.hash, err = parseHash(strings.TrimSpace(hash)); err != nil {
+		return fmt.Errorf("passwordHash %w", err)
 	}
 	return nil
-}
-
-func isBcrypt(text string) bool {
-	_, err := bcrypt.Cost([]byte(text))
-	return err == nil && len(text) == 60 && strings.HasPrefix(text, "$2")
 }
 
 // parsePatterns returns nil, which in a user allows everything, only if the key is absent. A key with no value
