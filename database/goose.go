@@ -84,6 +84,8 @@ type gooseStore struct {
 	db *database
 	// committed is true once the transaction that holds the lock has committed.
 	committed bool
+	// adapted is true while the connection has had the AdaptSession command.
+	adapted bool
 }
 
 func (s *gooseStore) run(ctx context.Context, conn engine.Querier, commands ...mappings.Command) error {
@@ -93,6 +95,10 @@ func (s *gooseStore) run(ctx context.Context, conn engine.Querier, commands ...m
 // SessionLock fails with errSchemaLocked if another process has the lock.
 func (s *gooseStore) SessionLock(ctx context.Context, conn *sql.Conn) error {
 	s.committed = false
+	if err := s.run(ctx, conn, &mappings.AdaptSession{}); err != nil {
+		return err
+	}
+	s.adapted = true
 	if err := s.lock(ctx, conn); err != nil {
 		return errors.Join(err, s.SessionUnlock(ctx, conn))
 	}
@@ -123,7 +129,8 @@ func (s *gooseStore) lock(ctx context.Context, conn *sql.Conn) error {
 func (s *gooseStore) SessionUnlock(ctx context.Context, conn *sql.Conn) error {
 	ctx, cancel := context.WithTimeout(ctx, schemaUnlockTimeout)
 	defer cancel()
-	commands := []mappings.Command{&mappings.Rollback{}, &mappings.UnlockSchema{}}
+	commands := []mappings.Command{&mappings.Rollback{}, &mappings.UnlockSchema{}, &mappings.RestoreSession{}}
+	s.adapted = false
 	if s.committed {
 		commands = commands[1:]
 	}
@@ -147,7 +154,14 @@ func (s *gooseStore) Insert(ctx context.Context, conn goosedb.DBTxConn, migratio
 	return err
 }
 
-func (s *gooseStore) GetLatestVersion(ctx context.Context, conn goosedb.DBTxConn) (int64, error) {
+// GetLatestVersion is also called before the lock is taken.
+func (s *gooseStore) GetLatestVersion(ctx context.Context, conn goosedb.DBTxConn) (_ int64, err error) {
+	if !s.adapted {
+		if err := s.run(ctx, conn, &mappings.AdaptSession{}); err != nil {
+			return 0, err
+		}
+		defer func() { err = errors.Join(err, s.run(context.WithoutCancel(ctx), conn, &mappings.RestoreSession{})) }()
+	}
 	status, err := s.db.readStatus(func(command mappings.Command) error { return s.run(ctx, conn, command) })
 	return int64(status.Current), err
 }

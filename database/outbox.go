@@ -243,6 +243,10 @@ func (d *sqlDriver) join(ctx context.Context, tx driver.Transaction) (*outbox, e
 	if o.session.Standby != 0 {
 		return nil, fmt.Errorf("%w: the transaction is on a standby; begin it on the primary", driver.ErrUnavailable)
 	}
+	// We cannot change the setting for a while: if the transaction ended meanwhile, the caller's pool would keep ours.
+	if o.session.Lacks != "" {
+		return nil, fmt.Errorf("%w: the outbox needs a transaction whose session has %s; set that in the pool's DSN", driver.ErrInvalid, o.session.Lacks)
+	}
 	if err := cmp.Or(o.checkServer(ctx), lockErr); err != nil {
 		return nil, err
 	}

@@ -119,7 +119,8 @@ func Catalogue() []Command {
 		&Begin{}, &Tune{}, &Commit{}, &Rollback{}, &Savepoint{}, &ReleaseSavepoint{}, &RollbackToSavepoint{},
 		&ReadClock{}, &ReadSettings{}, &ReadDurability{}, &ReadReplication{}, &ReadTimeline{}, &Listen{}, &Notify{}, &Vacuum{},
 		&ReadServer{}, &PrepareSession{}, &ReadProgress{},
-		&BorrowSession{}, &ReturnSession{}, &LocateTables{}, &JoinTransaction{}, &LockFile{}, &RestoreLastKey{},
+		&BorrowSession{}, &ReturnSession{}, &AdaptSession{}, &RestoreSession{},
+		&LocateTables{}, &JoinTransaction{}, &LockFile{}, &RestoreLastKey{},
 		&FindSchema{}, &CreateSchema{}, &ReadSchema{}, &LockSchema{}, &UnlockSchema{},
 		&FindSharding{}, &ReadPlacement{}, &ReadWorker{}, &HoldPlacement{}, &ShareClock{}, &AdvanceSequence{},
 

@@ -75,6 +75,12 @@ type BorrowSession struct{ Exec }
 // ReturnSession puts back the settings that BorrowSession found.
 type ReturnSession struct{ Exec }
 
+// AdaptSession replaces only the settings that change what a statement means or finds.
+type AdaptSession struct{ Exec }
+
+// RestoreSession puts back the settings that AdaptSession found.
+type RestoreSession struct{ Exec }
+
 // Schema names a SQL schema.
 type Schema struct {
 	Name string `db:"name"`
@@ -96,6 +102,8 @@ type Session struct {
 	LastKey int64 `db:"last_key"`
 	// Standby is 1 if the server takes no writes until it is promoted. Not every dialect gives it.
 	Standby int `db:"standby"`
+	// Lacks, unless empty, names a setting without which our statements could give wrong results. Not every dialect gives it.
+	Lacks string `db:"lacks"`
 }
 
 // JoinTransaction describes a transaction's session, and asks for a durable commit where a transaction can.

@@ -224,6 +224,7 @@ type host struct {
 func newHost(config *mysql.Config) (*host, error) {
 	plain := config.Clone()
 	delete(plain.Params, "wsrep_sync_wait")
+	plain.MaxAllowedPacket = smallPacket
 	connector, err := mysql.NewConnector(plain)
 	if err != nil {
 		return nil, err

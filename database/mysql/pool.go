@@ -50,7 +50,7 @@ func borrowPool(ctx context.Context, db *sql.DB) (engine.Pool, error) {
 		return nil, err
 	}
 	p := &pool{SQLPool: lent, servers: all}
-	p.Recompile = p.recompile
+	p.Adapt(all.plain)
 	p.first, err = p.rendererFor(ctx, engine.OneByOne{Querier: db})
 	if err != nil {
 		return nil, engine.Unreachable(ctx, err, classify)
@@ -80,7 +80,10 @@ func (p *pool) recompile(ctx context.Context, conn engine.Sender, refusal error)
 	return renderer, err
 }
 
-func (p *pool) Start(renderer *statement.Renderer) { p.SQLPool.Start(cmp.Or(p.first, renderer)) }
+func (p *pool) Start(renderer *statement.Renderer) {
+	p.Recompile = p.recompile
+	p.SQLPool.Start(cmp.Or(p.first, renderer))
+}
 
 func (p *pool) Acquire(ctx context.Context, purpose engine.Purpose) (engine.Conn, error) {
 	conn, err := p.SQLPool.Acquire(ctx, purpose)
@@ -160,6 +163,7 @@ func connect(ctx context.Context, dsn string) (engine.Pool, error) {
 // connector makes connections to one host, each set up for the server that it turns out to reach.
 type connector struct {
 	sqldriver.Connector
+	config  *mysql.Config
 	servers *servers
 	// admit may refuse the server that a new connection has reached.
 	admit func(server) error
@@ -170,11 +174,11 @@ func newConnector(config *mysql.Config, all *servers, admit func(server) error) 
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", driver.ErrInvalid, err)
 	}
-	return &connector{Connector: plain, servers: all, admit: admit}, nil
+	return &connector{Connector: plain, config: config, servers: all, admit: admit}, nil
 }
 
 func (c *connector) Connect(ctx context.Context) (sqldriver.Conn, error) {
-	conn, err := c.Connector.Connect(ctx)
+	conn, err := c.dial(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -103,7 +103,7 @@ func (s server) compile() (*statement.Renderer, error) {
 
 // servers is what a pool has learnt from the servers that it has connected to. Any connection may lead to a new one.
 type servers struct {
-	// plain is for ReadServer, which is the same for every server.
+	// plain is for the commands that are the same for every server.
 	plain  *statement.Renderer
 	traits atomic.Pointer[engine.Traits]
 

@@ -43,13 +43,16 @@ func borrow(ctx context.Context, db *sql.DB) (engine.Pool, error) {
 	if err != nil {
 		return nil, engine.Unreachable(ctx, err, classify)
 	}
+	mode := found.config.DefaultQueryExecMode
+	if !found.hexBytes && (mode == pgx.QueryExecModeExec || mode == pgx.QueryExecModeSimpleProtocol) {
+		return nil, fmt.Errorf("%w: in the query mode %q, pgx needs connections with bytea_output = hex", driver.ErrInvalid, mode)
+	}
 	found.config.ConnectTimeout = cmp.Or(found.config.ConnectTimeout, connectTimeout)
 	f, err := follow(ctx, found.config)
 	if err != nil {
 		return nil, err
 	}
 	b := &borrowedPool{SQLPool: borrowed, follower: f}
-	mode := found.config.DefaultQueryExecMode
 	// The pool's own connector may draw on a pgxpool.Pool, which would be as exhausted.
 	b.Pipeline, b.Spare = b.send, connector{follower: f, mode: mode}
 	if f.several {

@@ -163,6 +163,8 @@ type connection struct {
 	// config makes another such connection, outside the pool.
 	config *pgx.ConnConfig
 	pooled bool
+	// hexBytes is true if the server writes bytes as text in the one form that pgx reads.
+	hexBytes bool
 }
 
 func examine(ctx context.Context, db *sql.DB) (found connection, err error) {
@@ -183,7 +185,7 @@ func examine(ctx context.Context, db *sql.DB) (found connection, err error) {
 		if err != nil {
 			return err
 		}
-		found = connection{config: conn.Config(), pooled: isPooled(conn.PgConn(), settings)}
+		found = connection{config: conn.Config(), pooled: isPooled(conn.PgConn(), settings), hexBytes: settings["bytea_output"] == "hex"}
 		found.config.OnNotification = nil // the copied handler would collect notifications for the pool's connection
 		if found.pooled {
 			return nil

@@ -38,6 +38,12 @@ func inspect(settings map[string]string) error {
 	if settings["busy_timeout"] == "0" {
 		missing = append(missing, "_pragma=busy_timeout(5000)")
 	}
+	if settings["short_column_names"] == "0" {
+		missing = append(missing, "_pragma=short_column_names(1)")
+	}
+	if settings["full_column_names"] == "1" {
+		missing = append(missing, "_pragma=full_column_names(0)")
+	}
 	if len(missing) > 0 {
 		return fmt.Errorf("%w: the store needs a file opened with %s", driver.ErrInvalid, strings.Join(missing, " and "))
 	}

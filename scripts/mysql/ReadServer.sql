@@ -1,4 +1,5 @@
 -- A server has only some of these variables, so they are looked up by name. The location is that of JoinTransaction.
+-- This runs under the session's own settings, so a LIMIT overrides sql_select_limit.
 -- MariaDB alone reads a comment that starts with /*M!, and MySQL alone one that starts with /*!50700.
 SELECT LOWER(variable_name) AS name, CAST(variable_value AS CHAR) AS value
 FROM /*M! information_schema.session_variables */ /*!50700 performance_schema.session_variables */

@@ -1,3 +1,3 @@
 SET SESSION {isolation} = @restante_isolation, autocommit = @restante_autocommit, completion_type = @restante_completion,
-  sql_select_limit = @restante_limit, sql_safe_updates = @restante_safe, unique_checks = @restante_unique,
+  {restore_settings},
   innodb_lock_wait_timeout = @restante_lock_wait, wait_timeout = @restante_wait {if_wsrep , wsrep_sync_wait = @restante_sync};

@@ -62,6 +62,11 @@ func (p *SQLPool) String() string { return p.Location }
 
 func (*SQLPool) Traits() Traits { return Traits{} }
 
+// Adapt has a borrowed pool's connections take the AdaptSession command until Start.
+func (p *SQLPool) Adapt(renderer *statement.Renderer) {
+	p.session.Store(&session{borrow: renderer.Render(nil, &mappings.AdaptSession{}), restore: renderer.Render(nil, &mappings.RestoreSession{})})
+}
+
 // Start gives the broker lock a spare connection, and a borrowed pool's reads and writes one each.
 func (p *SQLPool) Start(renderer *statement.Renderer) {
 	purposes := []Purpose{forLocking}

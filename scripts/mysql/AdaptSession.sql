@@ -1,0 +1,1 @@
+SET {save_settings}, {own_settings}, sql_safe_updates = 0;

@@ -1,0 +1,1 @@
+-- On most engines no setting of a session changes what our statements mean.

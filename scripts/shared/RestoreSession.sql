@@ -1,0 +1,1 @@
+-- On most engines AdaptSession changes nothing.
