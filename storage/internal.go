@@ -28,6 +28,10 @@ func (internalAPI) Command(s *Store, name string, args ...string) string {
 	return s.target().Command(name, args...)
 }
 
+// TryWrite fails wherever every send would, and leaves nothing behind. It works in a read-only
+// store too. It returns [errors.ErrUnsupported] if the engine cannot try.
+func (internalAPI) TryWrite(ctx context.Context, s *Store) error { return s.do(ctx, s.driver.TryWrite) }
+
 // DeadLetter stores a message as a dead letter of a queue, for one that has failed without
 // ever being in the store. Its delay and TTL are dropped. As with a send, an ID that
 // is stored already makes it do nothing, or fail with [ErrConflict].

@@ -47,10 +47,11 @@ func (a *app) doctorCommand() *cobra.Command {
 		Short: "Check the store's settings and durability",
 		Long: `Check that the store can be reached, its schema, the storage identity, other
 identities' partitions, the server's durability and packet limits, how it is
-replicated and what a failover could lose, the records, the sweep, and orphaned
-messages. Each finding has its remedy. A serious one gives exit code 1.
+replicated and what a failover could lose, that it takes a write, the records,
+the sweep, and orphaned messages. Each finding has its remedy. A serious one
+gives exit code 1.
 
-It creates and changes nothing. Run it with the broker's own settings.`,
+Its trial write leaves nothing behind. Run it with the broker's own settings.`,
 		Example: "  restante doctor --config settings.yaml",
 	}
 	asJSON := command.Flags().Bool("json", false, "print one JSON array")

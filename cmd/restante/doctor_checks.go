@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/restante-mq/restante/factory/builtin"
+	"github.com/restante-mq/restante/internal/private"
 	"github.com/restante-mq/restante/storage"
 	"github.com/restante-mq/restante/storage/driver"
 )
@@ -27,13 +28,16 @@ func (d *doctor) run(ctx context.Context) error {
 	}
 	defer store.Close()
 	d.note(healthy, "connection", "the "+d.connection.Driver+" store answers", "")
+	checks := []func(context.Context, *storage.Store) error{
+		d.checkPartitions, d.checkSettings, d.checkReplication, d.checkWrite, d.checkQueues, d.checkRows,
+	}
 	if ambiguous != nil {
 		d.note(serious, "identity", "none is given, and several are in use: "+quoteSome(ambiguous.InUse),
 			"name one with --identity, or adopt the others into it; to count their messages, run: "+d.target(d.connection).Command("partitions list"))
-		return d.checkSettings(ctx, store)
+		checks = []func(context.Context, *storage.Store) error{d.checkSettings, d.checkWrite}
+	} else {
+		d.checkIdentity(store.Identity())
 	}
-	d.checkIdentity(store.Identity())
-	checks := []func(context.Context, *storage.Store) error{d.checkPartitions, d.checkSettings, d.checkReplication, d.checkQueues, d.checkRows}
 	for _, check := range checks {
 		if err := check(ctx, store); err != nil {
 			return err
@@ -143,6 +147,30 @@ func (d *doctor) checkSettings(ctx context.Context, store *storage.Store) error 
 		d.note(healthy, "settings", "commits are synced, and the largest message fits", "")
 	}
 	return err
+}
+
+// checkWrite gets only half of the time that is left, since a commit may wait for a standby for ever.
+func (d *doctor) checkWrite(ctx context.Context, store *storage.Store) error {
+	deadline, _ := ctx.Deadline()
+	patience := time.Until(deadline) / 2
+	limited, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	switch err := storage.Internal(private.Key{}).TryWrite(limited, store); {
+	case err == nil:
+		d.note(healthy, "write", "a trial write succeeded, and left nothing behind", "")
+	case ctx.Err() != nil:
+		return err
+	case d.connection.Driver == "Memory":
+	case errors.Is(err, errors.ErrUnsupported):
+		d.note(warning, "write", "none was tried: "+err.Error(), "correct the settings above, and run doctor again")
+	case limited.Err() != nil:
+		d.note(serious, "write", fmt.Sprintf("a trial write was not confirmed within %v", patience.Round(time.Second/10)),
+			"look for a synchronous standby that is away, or a lock on the store's tables")
+	default:
+		d.note(serious, "write", "a trial write failed: "+err.Error(),
+			"see that the DSN leads to the primary, that it takes writes and has room, and that the user may read, add, change and delete")
+	}
+	return nil
 }
 
 // checkReplication never warns, since how much a failover may lose is the operator's choice.

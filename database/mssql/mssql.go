@@ -42,16 +42,17 @@ func Dialect() *database.Dialect { return dialect(checkDSN, connect) }
 
 func dialect(check func(string) (string, error), connect func(context.Context, string) (engine.Pool, error)) *database.Dialect {
 	return database.NewDialect(engine.Spec{
-		Name:          "SQL Server",
-		Syntax:        syntax(),
-		Migrations:    migrations,
-		DefaultSchema: "dbo",
-		CheckDSN:      check,
-		Connect:       connect,
-		Inspect:       inspect(),
-		Hazards:       hazards(),
-		Replication:   replication,
-		Classify:      classify,
+		Name:            "SQL Server",
+		Syntax:          syntax(),
+		TracelessCommit: true,
+		Migrations:      migrations,
+		DefaultSchema:   "dbo",
+		CheckDSN:        check,
+		Connect:         connect,
+		Inspect:         inspect(),
+		Hazards:         hazards(),
+		Replication:     replication,
+		Classify:        classify,
 	})
 }
 

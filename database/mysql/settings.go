@@ -25,9 +25,13 @@ func hazards() []engine.Hazard {
 		Risk:   "a crash loses the whole database",
 		Remedy: "ALTER INSTANCE ENABLE INNODB REDO_LOG",
 	}, {
-		Setting: "table outside InnoDB", When: engine.Always, Serious: true,
+		Setting: "table outside InnoDB", When: engine.Always, Serious: true, NoRollback: true,
 		Risk:   "a crash or a rollback can lose confirmed messages",
 		Remedy: "use ALTER TABLE to give it ENGINE = InnoDB",
+	}, {
+		Setting: "binlog_format", When: engine.OneOf("statement"),
+		Risk:   "the server refuses every write at READ COMMITTED, which the store uses",
+		Remedy: "SET GLOBAL binlog_format = ROW, and the same in the option file",
 	}, {
 		Setting: "innodb_doublewrite", When: engine.OneOf("0", "off", "detect_only"),
 		Risk:   "a power cut can corrupt the database, unless the storage never tears a page",

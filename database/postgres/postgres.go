@@ -5,8 +5,8 @@ import (
 	"context"
 	"database/sql"
 	"embed"
-	"math"
 	"errors"
+	"math"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -48,6 +48,7 @@ func dialect(check func(string) (string, error), connect func(context.Context, s
 		Citus:            citus(),
 		AtomicSend:       true,
 		CommitChecksLock: true,
+		TracelessCommit:  true,
 		DirectAcks:       true,
 		CheckDSN:         check,
 		Connect:          connect,

@@ -56,7 +56,7 @@ func dialect(
 	check func(string) (string, error), connect func(context.Context, string) (engine.Pool, error),
 	readOnly func(string) (engine.Pool, error), system string,
 ) *database.Dialect {
-	return database.NewDialect(engine.Spec{
+	spec := engine.Spec{
 		Name: "SQLite",
 		// Each number of rows makes a statement of its own to prepare and keep.
 		Syntax:          statement.Syntax{Folder: "sqlite", Quotes: `""`, MaxRows: 32, MaxArgs: 32766},
@@ -68,7 +68,11 @@ func dialect(
 		Inspect:         inspect,
 		Hazards:         hazards(system),
 		Classify:        classify,
-	})
+	}
+	if readOnly != nil {
+		spec.ConnectForTrial = connectForTrial
+	}
+	return database.NewDialect(spec)
 }
 
 // code returns an error's extended result code, or 0.

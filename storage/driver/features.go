@@ -20,6 +20,10 @@ type Features interface {
 	// Replication asks the server how it is replicated, and says what it may not see.
 	Replication(ctx context.Context) (Replication, error)
 
+	// TryWrite makes a write that fails wherever every send would, and leaves nothing behind. It works
+	// in a read-only store too, whose partition may be missing. It may return [errors.ErrUnsupported].
+	TryWrite(ctx context.Context) error
+
 	// Repair finds the rows, of any partition, that a wrong key has cut off or
 	// misplaced, and puts them right. It works in bounded transactions, beside any
 	// other call. With an error it returns what it had done until then.
@@ -82,6 +86,7 @@ func (NoFeatures) OnServer() bool                                        { retur
 func (NoFeatures) InProcess() InProcess                                  { return nil }
 func (NoFeatures) Replication(context.Context) (Replication, error)      { return Replication{}, nil }
 func (NoFeatures) Repair(context.Context, RepairRequest) (Damage, error) { return Damage{}, nil }
+func (NoFeatures) TryWrite(context.Context) error                        { return errors.ErrUnsupported }
 func (NoFeatures) Notify(context.Context) error                          { return errors.ErrUnsupported }
 func (NoFeatures) Listen(context.Context, func()) error                  { return errors.ErrUnsupported }
 

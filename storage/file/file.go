@@ -119,7 +119,7 @@ func (r *registry) open(ctx context.Context, config driver.Config) (driver.Drive
 	if err != nil {
 		return nil, err
 	}
-	return fileDriver{Driver: d, engine: s.writer, sync: s.sync}, nil
+	return fileDriver{Driver: d, engine: s.writer, folder: s.folder}, nil
 }
 
 func (r *registry) join(config driver.Config) (*sharedEngine, error) {
@@ -171,7 +171,7 @@ type fileDriver struct {
 	*ordered.Driver
 	// engine is nil in a folder that is only read.
 	engine *engine
-	sync   time.Duration
+	folder folder
 }
 
 func (d fileDriver) Apply(ctx context.Context, commit driver.Commit) (driver.CommitResult, error) {
@@ -185,11 +185,11 @@ func (d fileDriver) Apply(ctx context.Context, commit driver.Commit) (driver.Com
 }
 
 func (d fileDriver) Examine(context.Context, int) ([]driver.Finding, error) {
-	if d.sync == 0 {
+	if d.folder.sync == 0 {
 		return nil, nil
 	}
 	return []driver.Finding{{
-		Serious: true, Chosen: true, Setting: "sync", Value: d.sync.String(),
+		Serious: true, Chosen: true, Setting: "sync", Value: d.folder.sync.String(),
 		Risk: "a crash loses the messages confirmed in that time", Remedy: "take sync out of the DSN",
 	}}, nil
 }

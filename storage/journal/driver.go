@@ -183,6 +183,13 @@ func (d *journalDriver) Examine(ctx context.Context, largest int) ([]driver.Find
 	return d.database.Examine(ctx, largest)
 }
 
+func (d *journalDriver) TryWrite(ctx context.Context) error {
+	if err := d.journal.TryWrite(ctx); err != nil {
+		return err
+	}
+	return d.database.TryWrite(ctx)
+}
+
 // Replication is the database's. The journal's own folder has no replica.
 func (d *journalDriver) Replication(ctx context.Context) (driver.Replication, error) {
 	r, err := d.database.Replication(ctx)

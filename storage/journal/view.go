@@ -50,6 +50,8 @@ func (v *view) isInBoth(id string) bool {
 
 func (v *view) Close() error { return v.parts.closeTiers() }
 
+func (v *view) TryWrite(ctx context.Context) error { return v.parts.TryWrite(ctx) }
+
 func (v *view) Replication(ctx context.Context) (driver.Replication, error) {
 	return v.parts.Replication(ctx)
 }

@@ -26,7 +26,7 @@ type script struct {
 func newScript(text string) script { return script{text: text, hash: goredis.NewScript(text).Hash()} }
 
 type scripts struct {
-	inspect, create, upgrade, describe, lock, stats, adopt, drop, swapDefaults                   script
+	inspect, create, upgrade, describe, lock, stats, adopt, drop, swapDefaults, tryWrite         script
 	catalog, updateQueue, subscribe, removeQueues                                                script
 	apply, view, claim, repair, heads, browse, find, heldKeys, freeKeys, mark, changeLane, sweep script
 	readRecords, countRecords, collections, clearRecords                                         script
@@ -49,17 +49,19 @@ func loadScripts() (*scripts, error) {
 	read := func(name string, libraries ...string) script {
 		return newScript(join("lib/fence", "prelude") + join(name, libraries...))
 	}
-	write := func(name string, libraries ...string) script {
-		s := newScript(join("lib/before_write", "prelude", "fence", "info", "replicas") +
+	writeAfter := func(check, name string, libraries ...string) script {
+		s := newScript(join("lib/before_write", "prelude", check, "info", "replicas") +
 			"local function write()\n" + join(name, libraries...) + "end\n" + file("lib/after_write"))
 		s.writes = true
 		return s
 	}
+	write := func(name string, libraries ...string) script { return writeAfter("fence", name, libraries...) }
 	s := &scripts{
 		inspect:        newScript(join("inspect", "prelude", "info", "replicas")),
 		create:         newScript(join("create", "prelude")),             // a write, but one that can be repeated
 		upgrade:        read("upgrade", "deliveries", "damage", "spans"), // likewise
 		swapDefaults:   newScript(file("swap_defaults")),
+		tryWrite:       writeAfter("any_partition", "try_write"),
 		describe:       read("describe", "records"),
 		lock:           write("lock"),
 		stats:          read("stats", "deliveries", "damage"),

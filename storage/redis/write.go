@@ -56,6 +56,17 @@ func (d *redisDriver) write(ctx context.Context, keys arguments, s script, fence
 	}
 }
 
+func (d *redisDriver) TryWrite(ctx context.Context) error {
+	state, err := d.inspect(ctx)
+	if err == nil {
+		err = d.prepareToWait(ctx, state)
+	}
+	if err != nil {
+		return err
+	}
+	return d.run(ctx, d.scripts.tryWrite, 0).err()
+}
+
 func (d *redisDriver) awaitReplicas(ctx context.Context, conn connection, needed int) error {
 	if needed == 0 {
 		return nil

@@ -2,11 +2,13 @@ package storagetest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/restante-mq/restante/internal/private"
 	"github.com/restante-mq/restante/storage"
 	"github.com/restante-mq/restante/storage/driver"
 )
@@ -148,6 +150,24 @@ func (f partitions) AreNeitherCreatedNorChosenByLooking() {
 		f.must.Len(f.on(store).ownPartitions(), 1)
 	}
 	f.expectChoice("worker", "worker")
+}
+
+func (f partitions) KeepNothingOfATrialWrite() {
+	f.send(queue, "a")
+	for _, identity := range []string{ownIdentity, "missing"} {
+		store := f.reader(f.options(f.partition(identity)))
+		if err := storage.Internal(private.Key{}).TryWrite(f.ctx, store); !errors.Is(err, errors.ErrUnsupported) {
+			f.must.NoError(err)
+		}
+		partitions, err := store.Partitions(f.ctx)
+		f.must.NoError(err)
+		for _, p := range partitions {
+			f.must.NotEqual(f.partition("missing"), p.Partition)
+		}
+		f.must.NoError(store.Close())
+	}
+	f.must.Equal([]counts{{Name: queue, Ready: 1}}, f.stats())
+	f.expectDrained(queue, "a")
 }
 
 func (f partitions) AreReadButNotWrittenWhenReadOnly() {

@@ -39,6 +39,9 @@ type Spec struct {
 	ReadsBackKeys bool
 	// LocksGaps is true if a caller's transaction may lock the gaps of an index, which stops the inserts of others.
 	LocksGaps bool
+	// TracelessCommit is true if a write that is undone before its commit leaves nothing to see. On MySQL
+	// it would be an errant transaction in a replica's log, and on SQLite it would change the file.
+	TracelessCommit bool
 
 	// CheckDSN refuses a DSN that Connect would not understand, and returns any schema that it names.
 	// It makes no connection or file. It is nil for the caller's own pool.
@@ -48,6 +51,9 @@ type Spec struct {
 	// ConnectReadOnly is set where Connect would create or change the database.
 	// It fails with [ErrAbsent] if there is none.
 	ConnectReadOnly func(dsn string) (Pool, error)
+	// ConnectForTrial is set with ConnectReadOnly. Its pool may write, but opening it changes
+	// nothing. It also returns the settings that Connect would have changed.
+	ConnectForTrial func(dsn string) (_ Pool, implied map[string]string, _ error)
 	// Inspect, unless nil, refuses the settings of a connection, as the ReadSettings command gives them.
 	Inspect func(settings map[string]string) error
 	// Hazards are looked for in the result of the ReadDurability command.
@@ -88,6 +94,8 @@ type Hazard struct {
 	When         func(value string) bool
 	Serious      bool
 	Risk, Remedy string
+	// NoRollback is true if it keeps a transaction from being undone.
+	NoRollback bool
 }
 
 // OneOf returns a [Hazard.When] that ignores letter case.
@@ -121,7 +129,7 @@ type Pool interface {
 	DB() *sql.DB
 	Acquire(ctx context.Context, purpose Purpose) (Conn, error)
 	// Start is called once the tables are ready, and statements name their schema.
-	// Until then a connection is as the pool makes it.
+	// Until then a connection is as the pool makes it, but for the AdaptSession command.
 	Start(renderer *statement.Renderer)
 	// Traits covers the server of each connection that has sent something.
 	Traits() Traits
