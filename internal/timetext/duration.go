@@ -130,8 +130,8 @@ func multiply(count string, unit time.Duration) (time.Duration, error) {
 	known := min(unit, time.Hour)
 	name := strings.TrimSuffix(strings.TrimSuffix(known.String()[1:], "0s"), "0m")
 	length, err := time.ParseDuration(count + name)
-	if factor := unit / known; err == nil && length <= math.MaxInt64/factor {
-		return length * factor, nil
+	if factor := int64(unit / known); err == nil && int64(length) <= math.MaxInt64/factor {
+		return length * time.Duration(factor), nil
 	}
 	return 0, errTooLong
 }
