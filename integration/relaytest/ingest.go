@@ -124,7 +124,7 @@ func (b Broker) fieldsCarryOver(t *testing.T) {
 		require.WithinDuration(t, time.Now().Add(time.Hour), got[0].Expires, fixture.Patience)
 	}
 	require.Zero(t, got[1].Expires)
-	require.Zero(t, got[1].Key)
+	require.Empty(t, got[1].Key)
 	require.Zero(t, s.IngestAll(place.Source), "all was acknowledged")
 }
 
