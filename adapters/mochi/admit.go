@@ -98,11 +98,19 @@ func (h *hook) reserveClientID(c *connection) bool {
 	if s := h.sessions[id]; s != nil && s.owner != "" && s.owner != c.user {
 		taken = true
 	}
-	if taken && !h.anonymous {
+	if taken && !h.isAnonymous() {
 		return false
 	}
 	h.admitted[id], c.admitted = append(h.admitted[id], c), true
 	return true
+}
+
+// isAnonymous reports whether the server has no logins, so that a user name proves nothing.
+func (h *hook) isAnonymous() bool {
+	if h.anonymous != nil {
+		return h.anonymous()
+	}
+	return h.allowsAll
 }
 
 func (h *hook) setOwner(s *session, user string) {

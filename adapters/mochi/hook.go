@@ -52,8 +52,9 @@ type hook struct {
 	owner  func(*mqtt.Client) string
 	// authenticators and selectors are the other hooks that this one calls in mochi's place.
 	authenticators, selectors []mqtt.Hook
-	// anonymous is true if the server has no logins, so that a user name proves nothing.
-	anonymous bool
+	// anonymous is [Options.Anonymous], and allowsAll its default.
+	anonymous func() bool
+	allowsAll bool
 	// restored is true once memory has all the stored sessions, so that it may be written back.
 	restored bool
 

@@ -46,8 +46,11 @@ type Options struct {
 	Budget *delivery.Budget
 	// Owner returns the user that an authenticated client has proved to be, or "" for
 	// none. Only that user may resume, replace or end the client's session. By default
-	// it is the user name, unless the server has mochi's auth.AllowHook.
+	// it is the user name.
 	Owner func(*mqtt.Client) string
+	// Anonymous reports whether the server has no logins at present, so that anyone may use any session.
+	// It must be quick. By default that is so with mochi's auth.AllowHook, unless Owner is set.
+	Anonymous func() bool
 	// Bridge makes the server's topics the store's. A message to "plant/7/heat" then also reaches what
 	// subscribes to "plant.7.heat" in the store, and what any process publishes there reaches the clients.
 	Bridge bool
@@ -100,7 +103,8 @@ func newHook(ctx context.Context, server *mqtt.Server, store *storage.Store, opt
 	limits := budget.Limits()
 	h := &hook{
 		ctx: context.WithoutCancel(ctx), server: server, privateFields: fields, store: store,
-		window: window, owner: options.Owner, budget: budget, ownsBudget: options.Budget == nil, limits: limits,
+		window: window, owner: options.Owner, anonymous: options.Anonymous,
+		budget: budget, ownsBudget: options.Budget == nil, limits: limits,
 		backlogMemory: backlogMemory{limit: limits.Memory}, sendMemory: newSendMemory(max(1, limits.Memory/2)),
 		connectMemory: semaphore.NewWeighted(connectMemoryLimit),
 		sessions:      map[string]*session{}, admitted: map[string][]*connection{},

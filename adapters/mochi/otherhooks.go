@@ -42,7 +42,7 @@ func (h *hook) arrangeHooks() {
 		return slices.DeleteFunc(slices.Clone(others), func(each mqtt.Hook) bool { return !each.Provides(event) })
 	}
 	h.authenticators, h.selectors = providing(mqtt.OnConnectAuthenticate), providing(mqtt.OnSelectSubscribers)
-	h.anonymous = h.owner == nil && slices.ContainsFunc(others, func(each mqtt.Hook) bool {
+	h.allowsAll = h.owner == nil && slices.ContainsFunc(others, func(each mqtt.Hook) bool {
 		_, allowsAll := each.(*auth.AllowHook)
 		return allowsAll
 	})

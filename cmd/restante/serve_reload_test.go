@@ -259,3 +259,31 @@ func TestAStandbyReloadsTooAndABrokerWithoutAFileGoesOn(t *testing.T) {
 	require.Zero(t, active.stop(syscall.SIGTERM))
 	s.logInMQTT(standby.active(1).url, "bob")
 }
+
+// The first release stored a session's user name and no owner, as a broker without users does.
+func TestASessionFromBeforeTheUsersGoesToNoOtherUser(t *testing.T) {
+	t.Parallel()
+	s := newScratch(t)
+	s.write("settings.yaml", ownSettings)
+	broker := s.serve("--config=settings.yaml")
+	address := broker.urls(1)["mqtt"]
+	// resume returns the CONNACK's Session Present flag and its code, in MQTT 3.1.1.
+	resume := func(clientID, user string) string {
+		c := s.speakMQTT(dial(address, nil))
+		defer c.conn.Close()
+		return c.ask(0x10, shortText("MQTT")+"\x04\xc0\x00\x00"+shortText(clientID)+shortText(user)+shortText(user[:1]))[1:]
+	}
+	const fresh, resumed, refused = "\x00\x00", "\x01\x00", "\x00\x05"
+	for _, clientID := range []string{"reloaded", "restarted"} {
+		require.Equal(t, fresh, resume(clientID, "bob"))
+		require.Equal(t, resumed, resume(clientID, "alice"), "a name owns nothing yet")
+	}
+	broker.reload(withUsers("name: alice, password: a", "name: bob, password: b"))
+	assert.Equal(t, refused, resume("reloaded", "bob"))
+	assert.Equal(t, resumed, resume("reloaded", "alice"))
+
+	require.Zero(t, broker.stop(syscall.SIGTERM))
+	address = s.serve("--config=settings.yaml").urls(1)["mqtt"]
+	assert.Equal(t, refused, resume("restarted", "bob"))
+	assert.Equal(t, resumed, resume("restarted", "alice"))
+}

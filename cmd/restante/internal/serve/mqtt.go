@@ -45,10 +45,9 @@ func startMQTT(ctx context.Context, g *group, listener net.Listener) (func(), er
 	server := mqtt.New(&mqtt.Options{Capabilities: capabilities, Logger: log})
 	accepter := &mqttListener{ctx: ctx, server: server, listener: listener, accepting: make(chan *socket.Connections, 1)}
 
-	auth := &authHook{gate: &g.Gate, server: server}
-	err = server.AddHook(auth, nil)
+	err = server.AddHook(&authHook{gate: &g.Gate, server: server}, nil)
 	if err == nil {
-		err = mochi.Attach(ctx, server, g.Store, mochi.Options{Budget: budget, Owner: auth.owner, Bridge: true})
+		err = mochi.Attach(ctx, server, g.Store, mochi.Options{Budget: budget, Anonymous: func() bool { return !g.Gate.Access().HasUsers() }, Bridge: true})
 	}
 	if err == nil {
 		err = server.AddListener(accepter)

@@ -75,14 +75,6 @@ func (h *authHook) revoke(client *mqtt.Client, conn net.Conn, reason error) {
 	conn.Close()
 }
 
-// owner is the user whose session a client may have. Without users, names are not checked and own nothing.
-func (h *authHook) owner(client *mqtt.Client) string {
-	if !h.gate.Access().HasUsers() {
-		return ""
-	}
-	return string(client.Properties.Username)
-}
-
 // OnACLCheck is asked about each publish, will and filter, and each message on its way to a subscriber.
 // So a reload applies to the next message, and needs to end no subscription.
 func (h *authHook) OnACLCheck(client *mqtt.Client, topic string, write bool) bool {
