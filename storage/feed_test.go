@@ -8,14 +8,17 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/restante-mq/restante/integration/faultdriver"
 	"github.com/restante-mq/restante/integration/fixture"
 	"github.com/restante-mq/restante/internal/private"
 	"github.com/restante-mq/restante/storage"
 	"github.com/restante-mq/restante/storage/driver"
+	"github.com/restante-mq/restante/storage/memory"
 )
 
 // listener notes what a feed hands out.
@@ -284,5 +287,28 @@ func TestAFeedKnowsAtOnceWhetherATopicIsWantedElsewhere(t *testing.T) {
 		require.Equal(t, []string{"a", "b"}, wanted())
 		require.NoError(t, other.RemovePattern(r.ctx, queue, "a"))
 		require.Equal(t, []string{"b"}, wanted())
+	})
+}
+
+func TestAFeedKnowsOfASubscriptionMadeAfterAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newWrappedRig(t, memory.New(), storage.Options{}, func(d driver.Driver) driver.Driver {
+			return faultdriver.New(d, func(_ string, call func() error) error {
+				if err := d.(*hookedDriver).failure(); err != nil {
+					return err
+				}
+				return call()
+			})
+		})
+		l := r.temporaryFeed()
+		require.False(t, l.WantedElsewhere(r.ctx, "a"))
+		r.failWith(driver.ErrUnavailable)
+		time.Sleep(time.Second)
+		require.False(t, l.WantedElsewhere(r.ctx, "a"))
+		time.Sleep(time.Minute)
+		r.heal()
+		time.Sleep(time.Second)
+		require.NoError(t, r.another().Subscribe(r.ctx, queue, "a"))
+		require.True(t, l.WantedElsewhere(r.ctx, "a"))
 	})
 }

@@ -22,41 +22,49 @@ type routeCheck struct {
 	last     atomic.Pointer[checkedRoutes]
 }
 
-// checkedRoutes has every subscription that was made before until. After a failed check it
-// is only the last table that was read, if there is one, and until is when to try again.
+// checkedRoutes has every subscription that was made before until. After a
+// failed check it is only the last table that was read, if there is one.
 type checkedRoutes struct {
 	table  *routeTable
 	until  time.Time
 	failed bool
 }
 
+// answers reports whether a caller who asked at that time needs no new check.
+func (c *checkedRoutes) answers(asked time.Time) bool {
+	return c != nil && (c.failed || asked.Before(c.until))
+}
+
 // currentRoutes returns a table with every subscription made before the call. During an outage
 // it does not wait, and returns the last that was read. It is nil if there is none, or ctx ends.
 func (s *Store) currentRoutes(ctx context.Context) *routeTable {
 	c, asked := &s.routes.check, time.Now()
-	last := c.last.Load()
-	switch {
-	case last != nil && asked.Before(last.until):
+	if last := c.last.Load(); last.answers(asked) {
 		return last.table
-	case last != nil && last.failed:
-		if c.checking.TryLock() {
-			go func() {
-				defer c.checking.Unlock()
-				s.checkRoutes()
-			}()
-		}
-		return last.table
-	case c.checking.Lock(ctx) != nil:
+	}
+	if c.checking.Lock(ctx) != nil {
 		return nil
 	}
 	defer c.checking.Unlock()
-	if last = c.last.Load(); last == nil || !asked.Before(last.until) {
-		last = s.checkRoutes()
+	last := c.last.Load()
+	if !last.answers(asked) {
+		if last = s.checkRoutes(); last.failed {
+			go s.awaitRoutes()
+		}
 	}
 	return last.table
 }
 
-// checkRoutes needs checking.
+// awaitRoutes finds the end of an outage. Left to the next caller, that would give it a table of any age.
+func (s *Store) awaitRoutes() {
+	for async.Sleep(s.running, routeCheckRetry) {
+		if !s.checkRoutes().failed {
+			return
+		}
+	}
+}
+
+// checkRoutes needs checking, except after a failed check, when awaitRoutes alone calls it.
 func (s *Store) checkRoutes() *checkedRoutes {
 	ctx, cancel := context.WithTimeout(s.running, routeCheckTimeout)
 	defer cancel()
@@ -69,9 +77,6 @@ func (s *Store) checkRoutes() *checkedRoutes {
 		}
 	}
 	checked := &checkedRoutes{table: table, until: until, failed: err != nil}
-	if checked.failed {
-		checked.until = time.Now().Add(routeCheckRetry)
-	}
 	s.routes.check.last.Store(checked)
 	return checked
 }
