@@ -49,7 +49,8 @@ func parseOrigin(text string) (origin, name string) {
 //
 // It admits a request without one, a page of the browser's own machine, and a page of the host that was asked for,
 // which is also what many programs claim to be. That host must be an address or be proved by TLS, since in DNS
-// rebinding another site points its own name at this server.
+// rebinding another site points its own name at this server. A program needs no such proof: every browser sends a
+// User-Agent, which no page can remove, and Python's paho-mqtt and websocket-client send none.
 func (o Origins) Admit(r *http.Request) bool {
 	given := r.Header.Values("Origin")
 	if len(given) == 0 || slices.Contains(o.allowed, anyOrigin) {
@@ -60,6 +61,6 @@ func (o Origins) Admit(r *http.Request) bool {
 		return false
 	}
 	address, _ := netip.ParseAddr(name) // not valid for a host name
-	ownHost := name == hostName(r.Host) && (address.IsValid() || r.TLS != nil)
+	ownHost := name == hostName(r.Host) && (address.IsValid() || r.TLS != nil || len(r.Header.Values("User-Agent")) == 0)
 	return ownHost || name == "localhost" || address.IsLoopback() || slices.Contains(o.allowed, origin)
 }

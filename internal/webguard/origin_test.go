@@ -10,7 +10,7 @@ import (
 )
 
 func request(host string, origins ...string) *http.Request {
-	return &http.Request{Host: host, Header: http.Header{"Origin": origins}}
+	return &http.Request{Host: host, Header: http.Header{"Origin": origins, "User-Agent": {"Mozilla/5.0"}}}
 }
 
 func TestOnlyOwnAndListedOriginsAreAdmitted(t *testing.T) {
@@ -39,6 +39,14 @@ func TestAHostNameIsTheServersOwnOnlyOverTLS(t *testing.T) {
 	require.True(t, Origins{}.Admit(r))
 	r.Header.Set("Origin", "https://other.example")
 	require.False(t, Origins{}.Admit(r))
+}
+
+func TestAProgramMayNameTheServerAsItsOrigin(t *testing.T) {
+	for origin, want := range map[string]bool{"https://broker:9001": true, "http://broker:9001": true, "https://other.example": false} {
+		r := request("broker:9001", origin)
+		r.Header.Del("User-Agent")
+		assert.Equal(t, want, Origins{}.Admit(r), origin)
+	}
 }
 
 func TestWhatNoBrowserWouldSendIsNotAnOrigin(t *testing.T) {
