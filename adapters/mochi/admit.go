@@ -15,13 +15,13 @@ var errOtherUsersSession = errors.New("the client ID has another user's session"
 // It is the last event before mochi ends the client ID's former connection.
 func (h *hook) OnConnectAuthenticate(client *mqtt.Client, pk packets.Packet) bool {
 	loggedIn := slices.ContainsFunc(h.authenticators, func(each mqtt.Hook) bool { return each.OnConnectAuthenticate(client, pk) })
-	return loggedIn && h.admit(h.ensureConnection(client))
+	return loggedIn && h.admit(h.ensureConnection(client), &pk)
 }
 
 // admit reports whether an authenticated client may connect. If not, it sends the CONNACK that says why.
-func (h *hook) admit(c *connection) bool {
+func (h *hook) admit(c *connection, connect *packets.Packet) bool {
 	client := c.client
-	err, code, v3Code := h.checkRoomForSession(client), packets.ErrQuotaExceeded, packets.Err3ServerUnavailable
+	err, code, v3Code := h.checkRoomForSession(client, connect), packets.ErrQuotaExceeded, packets.Err3ServerUnavailable
 	if err == nil {
 		err, code, v3Code = h.checkWill(client), packets.ErrNotAuthorized, packets.Err3NotAuthorized
 	}
@@ -43,15 +43,37 @@ func (h *hook) admit(c *connection) bool {
 }
 
 // checkRoomForSession refuses a new persistent session past the limit, since each takes memory even while offline.
-func (h *hook) checkRoomForSession(client *mqtt.Client) error {
+func (h *hook) checkRoomForSession(client *mqtt.Client, connect *packets.Packet) error {
 	const minSessions, memoryPerSession = 100, 2 << 10
+	if !persistent(client) {
+		return nil
+	}
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	limit := max(minSessions, h.limits.Memory/memoryPerSession)
-	if persistent(client) && h.sessions[client.ID] == nil && int64(len(h.sessions)) >= limit {
+	if h.sessions[client.ID] == nil && int64(len(h.sessions)) >= limit {
 		return fmt.Errorf("the server's memory limit allows %d persistent sessions", limit)
 	}
+	growth := excessOf(connect.FixedHeader.Remaining)
+	if s := h.sessions[client.ID]; s != nil {
+		growth -= s.excess
+	}
+	if growth > 0 && h.sessionExcess+growth > h.limits.Memory {
+		return errors.New("the server's memory limit allows no more persistent sessions with so large a CONNECT")
+	}
 	return nil
+}
+
+// excessOf returns what counts towards the memory limit of a CONNECT of that size. A session keeps all of it, with its will, while offline.
+func excessOf(size int) int64 {
+	const usual = 4 << 10
+	return int64(max(0, size-usual))
+}
+
+func (h *hook) setExcess(s *session, excess int64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.sessionExcess, s.excess = h.sessionExcess+excess-s.excess, excess
 }
 
 // checkWill applies the rules of a PUBLISH to a will, which mochi does not.
@@ -60,7 +82,7 @@ func (h *hook) checkWill(client *mqtt.Client) error {
 	if will.Flag == 0 {
 		return nil
 	}
-	if !mqtt.IsValidFilter(will.TopicName, true) || tooDeep(will.TopicName) || !h.hooks.OnACLCheck(client, will.TopicName, true) {
+	if isServersOwn(will.TopicName) || tooDeep(will.TopicName) || !isPrintable(will.TopicName) || !h.hooks.OnACLCheck(client, will.TopicName, true) {
 		return fmt.Errorf("it may not publish its will to %.80q", will.TopicName)
 	}
 	return nil

@@ -145,12 +145,12 @@ func (h *hook) routeFeed(ctx context.Context, deliveries []*storage.Delivery) er
 			h.pushPatiently(group)
 			deliveries = deliveries[len(group):]
 		case errors.Is(err, errMemberGone):
-		case !errors.Is(err, storage.ErrTooLarge):
+		case !errors.Is(err, storage.ErrTooLarge) && !errors.Is(err, errUnprintable):
 			return err
 		case limit > 1:
 			limit = 1 // to find the one at fault
 		default:
-			if err := deliveries[0].Reject(ctx, fmt.Sprintf("it is too large for MQTT's subscribers: %v", err)); err != nil {
+			if err := deliveries[0].Reject(ctx, fmt.Sprintf("MQTT's subscribers cannot be sent it: %v", err)); err != nil {
 				return err
 			}
 			deliveries = deliveries[1:]
@@ -174,6 +174,9 @@ func (h *hook) groupFed(deliveries []*storage.Delivery) (group []*publication, _
 		p := &publication{change: change{unrefusable: true}, pk: pk, message: m, fed: d}
 		if !isServersOwn(pk.TopicName) && !storage.Internal(private.Key{}).Expired(d) {
 			h.chooseRecipients(p)
+		}
+		if len(p.recipients) > 0 && !isPrintable(pk.TopicName) {
+			return nil, errUnprintable
 		}
 		group, recipients, size = append(group, p), recipients+len(p.recipients), size+m.size()*int64(min(len(p.recipients), maxCopies))
 	}

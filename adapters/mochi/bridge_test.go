@@ -306,3 +306,19 @@ func TestTheBridgeNeedsNoDatabaseForWhatStoresNothing(t *testing.T) {
 	pub.send(message(1, "stored", "not acknowledged", 1))
 	pub.expectClosed()
 }
+
+// libmosquitto hangs up on such a topic, and so would never get past it in its session's queue.
+func TestNoSubscriberIsSentATopicWithAControlCharacter(t *testing.T) {
+	b := start(t, bridged)
+	other, sub, pub := b.program(), b.connect("sub"), b.connect("pub")
+	sub.subscribe("#", 1)
+	for _, topic := range []string{"a\r", "a\u0085", "a\uffff"} {
+		other.publish(topic, "from the store")
+		pub.send(message(1, topic, "from a client", 1))
+		assert.Equal(t, packets.ErrTopicNameInvalid.Code, pub.expect(packets.Puback, 1).ReasonCode)
+		assert.NotZero(t, dial(t, b.addr, "willing", willing(topic, 1, false, 0)).expect(packets.Connack, 0).ReasonCode)
+	}
+	other.publish("größe", "last")
+	sub.take("last")
+	assert.Len(t, fixture.Collect(t, other.DeadLetters(t.Context(), feedQueue)), 3)
+}

@@ -100,7 +100,7 @@ func setProperty(pk *packets.Packet, name, value string) bool {
 		p.CorrelationData = []byte(value)
 	case replyToHeader:
 		to, isTopic := strings.CutPrefix(value, replyToTopic)
-		if !isTopic || to == "" || topic.HasWildcard(to) || printable(to) != to {
+		if !isTopic || to == "" || topic.HasWildcard(to) || !isPrintable(to) {
 			return false
 		}
 		p.ResponseTopic = topic.ToMQTT(to)
@@ -120,9 +120,16 @@ func userProperty(name, value string) packets.UserProperty {
 	return packets.UserProperty{Key: printable(name), Val: printable(value)}
 }
 
-// printable percent-encodes a text for which a client may close its connection, by section 1.5.4 of MQTT 5.
+// isPrintable reports false for a text for which a client may close its connection, by section 1.5.4 of MQTT 5.
+func isPrintable(text string) bool {
+	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool {
+		return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.Is(unicode.Noncharacter_Code_Point, r)
+	})
+}
+
+// printable percent-encodes a text that is not.
 func printable(text string) string {
-	if utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Noncharacter_Code_Point, r) }) {
+	if isPrintable(text) {
 		return text
 	}
 	return url.PathEscape(text)

@@ -67,9 +67,11 @@ type hook struct {
 	sendMemory    *sendMemory
 	connectMemory *semaphore.Weighted
 
-	// mu guards sessions, admitted and stopped.
+	// mu guards sessions, sessionExcess, admitted and stopped.
 	mu       sync.RWMutex
 	sessions map[string]*session
+	// sessionExcess is the sum of their excess.
+	sessionExcess int64
 	// admitted has each client ID's connections, oldest first.
 	admitted map[string][]*connection
 	stopped  bool

@@ -17,6 +17,9 @@ import (
 // maxLevels bounds a topic or a filter. mochi's time to match one grows with the square of its levels.
 const maxLevels = 200
 
+// errUnprintable keeps a message from subscribers that would hang up on it, and from a session's queue get it again for ever.
+var errUnprintable = errors.New("the topic has a control character or a noncharacter")
+
 func tooDeep(topic string) bool { return strings.Count(topic, "/") >= maxLevels }
 
 // OnPacketRead handles acknowledgements and refused packets itself. In their place mochi gets a PUBACK that it ignores.
@@ -91,6 +94,9 @@ func (h *hook) checkTopic(client *mqtt.Client, pk *packets.Packet) bool {
 		return false
 	case tooDeep(pk.TopicName):
 		h.refuse(client, pk, fmt.Errorf("the topic has more than %d levels: %w", maxLevels, packets.ErrTopicNameInvalid))
+		return false
+	case !isPrintable(pk.TopicName):
+		h.refuse(client, pk, fmt.Errorf("%w: %w", errUnprintable, packets.ErrTopicNameInvalid))
 		return false
 	}
 	return true

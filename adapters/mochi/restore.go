@@ -73,6 +73,12 @@ func (h *hook) restoreSession(record sessionRecord, now time.Time) *session {
 		owner = record.Owner
 	}
 	h.setOwner(s, string(owner))
+	size := len(record.ClientID) + len(record.Username)
+	if w := h.wills.get(s.clientID); w != nil {
+		pk := w.packet(w.Will)
+		size += len(pk.TopicName) + len(pk.Payload) + len(encodeProperties(pk))
+	}
+	h.setExcess(s, excessOf(size))
 	client := h.server.NewClient(nil, record.Listener, record.ClientID, false)
 	client.Properties.Username = record.Username
 	s.client, s.expiry, s.record = client, record.Expiry, record

@@ -27,6 +27,8 @@ type session struct {
 	number atomic.Uint64
 	// owner is the user that it belongs to, or empty. hook.mu guards it.
 	owner string
+	// excess is [excessOf] its last CONNECT. hook.mu guards it.
+	excess int64
 	// conn is nil while its client is offline.
 	conn atomic.Pointer[sessionConn]
 	// shares names the shared subscriptions of which its queue may hold messages. holders.mu guards it.
@@ -91,6 +93,7 @@ func (h *hook) unlockSession(s *session) {
 	if !s.stored {
 		h.mu.Lock()
 		delete(h.sessions, s.clientID)
+		h.sessionExcess -= s.excess
 		h.mu.Unlock()
 	}
 	s.mu.Unlock()
@@ -134,7 +137,7 @@ func (h *hook) ifPersistent(client *mqtt.Client, do func(*sessionConn) error) er
 // OnSessionEstablish follows authentication, and precedes the CONNACK.
 func (h *hook) OnSessionEstablish(client *mqtt.Client, connect packets.Packet) {
 	c := h.ensureConnection(client)
-	if !c.admitted && !h.admit(c) { // a hook that was added after Serve has let it in
+	if !c.admitted && !h.admit(c, &connect) { // a hook that was added after Serve has let it in
 		client.Stop(packets.ErrNotAuthorized)
 		client.ID = noClient // or mochi would next end the session that has its ID
 		return
@@ -143,6 +146,7 @@ func (h *hook) OnSessionEstablish(client *mqtt.Client, connect packets.Packet) {
 	s := h.lockSession(client.ID)
 	defer h.unlockSession(s)
 	s.client = client
+	h.setExcess(s, excessOf(connect.FixedHeader.Remaining))
 	err := h.establish(s, c)
 	if former, known := h.server.Clients.Get(client.ID); known && !former.Closed() {
 		stopSoon(former, packets.ErrSessionTakenOver) // mochi next writes it a DISCONNECT

@@ -37,9 +37,14 @@ type willTable struct {
 }
 
 func (t *willTable) get(clientID string) *will {
+	w, _ := t.withDue(clientID)
+	return w
+}
+
+func (t *willTable) withDue(clientID string) (*will, time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.all[clientID]
+	return t.all[clientID], t.due[clientID]
 }
 
 // set replaces a client's will, or with nil removes it. due is zero while the client is connected.
@@ -117,8 +122,24 @@ func (h *hook) replaceWill(s *session, w *will, resumed bool) error {
 	err := h.commit(&c)
 	if err == nil {
 		h.wills.set(s.clientID, w, time.Time{})
+	} else if errors.Is(err, storage.ErrOutcomeUnknown) {
+		h.rewriteWill(s) // the commit may have happened, and a restart would publish the will of a client that was refused
 	}
 	return err
+}
+
+// rewriteWill makes the store agree with the table. In an outage that is postponed.
+func (h *hook) rewriteWill(s *session) {
+	c := change{unrefusable: true}
+	if w, due := h.wills.withDue(s.clientID); w != nil {
+		c.size = int64(len(w.Payload))
+		c.batch.Set(willRecords, encodeWill(w, due))
+	} else {
+		c.batch.Remove(willRecords, s.name)
+	}
+	if err := h.commit(&c); err != nil {
+		h.Log.Error("cannot store a change to a will, so a restart may publish it wrongly", "client", s.clientID, "error", err)
+	}
 }
 
 // withWill runs do under the session's lock, once, if the connection still has its will.
@@ -142,11 +163,7 @@ func cancelsWill(client *mqtt.Client, disconnect *packets.Packet) bool {
 
 func (h *hook) discardWill(s *session, _ *will) {
 	h.wills.set(s.clientID, nil, time.Time{})
-	c := change{unrefusable: true}
-	c.batch.Remove(willRecords, s.name)
-	if err := h.commit(&c); err != nil {
-		h.Log.Error("cannot remove a will, so a restart will publish it", "client", s.clientID, "error", err)
-	}
+	h.rewriteWill(s)
 }
 
 // releaseWill publishes the will of a connection that has ended, or starts its delay.
@@ -158,12 +175,8 @@ func (h *hook) releaseWill(c *connection) {
 		case delay == 0:
 			h.publishWill(s, w)
 		default:
-			due, update := time.Now().Add(seconds(int64(delay))), change{unrefusable: true, size: int64(len(w.Payload))}
-			h.wills.set(s.clientID, w, due)
-			update.batch.Set(willRecords, encodeWill(w, due))
-			if err := h.commit(&update); err != nil {
-				h.Log.Warn("cannot store when a will is due, so a restart will start its delay anew", "client", s.clientID, "error", err)
-			}
+			h.wills.set(s.clientID, w, time.Now().Add(seconds(int64(delay))))
+			h.rewriteWill(s)
 		}
 	})
 }

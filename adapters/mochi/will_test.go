@@ -183,3 +183,48 @@ func TestOtherHooksAndInlineSubscribersSeeWills(t *testing.T) {
 	sub.take("seen", "seen")
 	b.expectNothingMore(sub, "will")
 }
+
+func TestARefusedConnectLeavesNoWillIfItsCommitHappened(t *testing.T) {
+	b := start(t)
+	b.offline("sub", "will/+", 1)
+	b.connect("delayed", willing("will/first", 1, false, 600)).conn.Close()
+	b.awaitDue()
+	before := b.records("wills")[0].Headers
+	for _, id := range []string{"new", "delayed"} {
+		b.wire.loseAnswer.Store(true)
+		c := dial(t, b.addr, id, willing("will/refused", 1, false, 0), func(pk *packet) {
+			if id == "new" {
+				transient(pk)
+			}
+		})
+		require.Equal(t, packets.ErrServerUnavailable.Code, c.expect(packets.Connack, 0).ReasonCode)
+		c.expectClosed()
+	}
+	b.crash()
+	b.expectNothingMore(b.resume("sub"), "will/end")
+	require.Len(t, b.records("wills"), 1)
+	assert.Equal(t, before, b.records("wills")[0].Headers)
+}
+
+func TestLargeWillsOfSessionsCountTowardsTheMemoryLimit(t *testing.T) {
+	b := start(t, func(b *broker) { b.limits.Memory = 256 << 10 })
+	large := func(pk *packet) {
+		willing("will", 1, false, 600)(pk)
+		pk.Connect.WillPayload = make([]byte, 60<<10)
+	}
+	answer := func(id string, changes ...func(*packet)) byte {
+		c := dial(t, b.addr, id, changes...)
+		defer c.conn.Close()
+		return c.expect(packets.Connack, 0).ReasonCode
+	}
+	for _, id := range []string{"0", "1", "2", "3"} {
+		require.Zero(t, answer(id, large))
+	}
+	assert.Equal(t, packets.ErrQuotaExceeded.Code, answer("another", large))
+	b.crash()
+	assert.Equal(t, packets.ErrQuotaExceeded.Code, answer("another", large))
+	assert.Zero(t, answer("0", large), "its own share is free for it")
+	assert.Zero(t, answer("small", willing("will", 1, false, 600)))
+	require.Zero(t, answer("1", transient))
+	assert.Zero(t, answer("another", large))
+}
