@@ -139,7 +139,7 @@ func (b *backlog) giveUp(elements ...pending) {
 	for _, p := range elements {
 		if p.loan != nil {
 			p.loan.settled <- false
-			b.hook.startHandOver(p.share)
+			b.hook.startReassigning(p.share)
 		} else if p.share != "" {
 			shared = append(shared, p)
 		}

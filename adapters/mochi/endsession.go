@@ -117,7 +117,7 @@ func (h *hook) erase(ctx context.Context, s *session) error {
 	if err := h.save(ctx, s, sessionRecord{ClientID: s.clientID, Ended: true}); err != nil {
 		return err
 	}
-	if err := h.handOverAtEnd(ctx, s); err != nil {
+	if err := h.reassignAtEnd(ctx, s); err != nil {
 		return err
 	}
 	if err := h.removeQueue(ctx, s); err != nil {

@@ -28,7 +28,7 @@ import (
 //     window (window.go). A backlog does both for the messages in memory (backlog.go).
 //
 // Wills (will.go), the store's own topics (bridge.go) and what a member of a shared subscription
-// leaves behind (share.go, handover.go) join that path at step 2.
+// leaves behind (share.go, reassign.go) join that path at step 2.
 //
 // Goroutines. Hook events run on the client's read loop, which is mochi's and which they may block.
 // While it is blocked, the reader has a goroutine that takes pings and acknowledgements. A backlog

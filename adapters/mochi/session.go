@@ -273,7 +273,7 @@ func (h *hook) OnSessionEstablished(client *mqtt.Client, _ packets.Packet) {
 		// mochi copied the former client's subscriptions, which may have been in the middle of a change.
 		for _, sub := range sc.session.subscriptions {
 			h.subscribe(client, sub)
-			h.startHandOver(shareOf(sub.Filter))
+			h.startReassigning(shareOf(sub.Filter))
 		}
 		sc.start()
 		return nil

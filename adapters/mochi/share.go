@@ -11,7 +11,7 @@ import (
 )
 
 // A shared subscription's message goes to one member's backlog or queue, marked with the subscription. If the member
-// leaves without acknowledging it, it goes to another: from a backlog here, and from a queue in handover.go.
+// leaves without acknowledging it, it goes to another: from a backlog here, and from a queue in reassign.go.
 // The standard keeps a QoS 2 message with the member that has been sent it.
 
 // One commit passes on at most maxPassed messages, and ends with the one that brings it to maxPassedBytes.

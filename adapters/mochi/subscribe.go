@@ -99,7 +99,7 @@ func (h *hook) OnSubscribed(client *mqtt.Client, pk packets.Packet, reasons []by
 		return
 	}
 	for _, sub := range granted {
-		h.startHandOver(shareOf(sub.Filter))
+		h.startReassigning(shareOf(sub.Filter))
 	}
 }
 

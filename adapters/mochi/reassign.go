@@ -12,7 +12,7 @@ import (
 )
 
 // holders knows which sessions' queues may hold the messages of which shared subscriptions. Those of an offline
-// session are handed over once another member is connected, and those of a session that ends to any member.
+// session are reassigned once another member is connected, and those of a session that ends to any member.
 type holders struct {
 	// mu also guards each session's shares.
 	mu      sync.Mutex
@@ -22,7 +22,7 @@ type holders struct {
 // offlineHolders are the sessions whose queues are yet to be searched for one subscription's messages.
 type offlineHolders struct {
 	sessions map[*session]bool
-	// running is true while a worker hands them over, and again if that is to start anew.
+	// running is true while a worker reassigns them, and again if that is to start anew.
 	running, again bool
 }
 
@@ -39,7 +39,7 @@ func (h *hook) noteHolder(s *session, share string) {
 	}
 	h.holders.mu.Unlock()
 	if offline {
-		h.startHandOver(share)
+		h.startReassigning(share)
 	}
 }
 
@@ -78,8 +78,8 @@ func (h *hook) noteOffline(s *session) {
 	}
 }
 
-// startHandOver is called when a shared subscription has a new offline holder, or a newly connected member.
-func (h *hook) startHandOver(share string) {
+// startReassigning is called when a shared subscription has a new offline holder, or a newly connected member.
+func (h *hook) startReassigning(share string) {
 	x := &h.holders
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -97,7 +97,7 @@ func (h *hook) startHandOver(share string) {
 			if !h.hasConnectedMember(share) {
 				continue
 			}
-			if left := h.handOverAll(share); left && !async.Sleep(h.running, checkInterval) {
+			if left := h.reassignAll(share); left && !async.Sleep(h.running, checkInterval) {
 				return
 			}
 		}
@@ -120,8 +120,8 @@ func (h *hook) hasConnectedMember(share string) bool {
 	return slices.ContainsFunc(h.filters.members(share), func(clientID string) bool { return h.currentConnection(clientID) != nil })
 }
 
-// handOverAll searches the offline holders once, and reports whether it has left any of them a message.
-func (h *hook) handOverAll(share string) (left bool) {
+// reassignAll searches the offline holders once, and reports whether it has left any of them a message.
+func (h *hook) reassignAll(share string) (left bool) {
 	x := &h.holders
 	x.mu.Lock()
 	offline := x.byShare[share]
@@ -129,7 +129,7 @@ func (h *hook) handOverAll(share string) (left bool) {
 	offline.sessions = map[*session]bool{}
 	x.mu.Unlock()
 	for s := range sessions {
-		o := &handOver{hook: h, session: s, share: share}
+		o := &reassignment{hook: h, session: s, share: share}
 		err := o.whileOffline()
 		if err != nil && !isOutage(err) && h.running.Err() == nil {
 			h.Log.Warn("cannot pass on a shared subscription's messages", "client", s.clientID, "error", err)
@@ -143,8 +143,8 @@ func (h *hook) handOverAll(share string) (left bool) {
 	return left
 }
 
-// handOver is one search of a session's queue, a page at a time.
-type handOver struct {
+// reassignment is one search of a session's queue, a page at a time.
+type reassignment struct {
 	hook    *hook
 	session *session
 	// share is empty if the session is ending. The messages of all its subscriptions then go, to any member.
@@ -156,9 +156,9 @@ type handOver struct {
 	left bool
 }
 
-// handOverAtEnd needs the session's lock.
-func (h *hook) handOverAtEnd(ctx context.Context, s *session) error {
-	o := handOver{hook: h, session: s, done: len(h.holders.sharesOf(s)) == 0}
+// reassignAtEnd needs the session's lock.
+func (h *hook) reassignAtEnd(ctx context.Context, s *session) error {
+	o := reassignment{hook: h, session: s, done: len(h.holders.sharesOf(s)) == 0}
 	for !o.done {
 		if _, err := o.nextPage(ctx); err != nil {
 			return err
@@ -169,7 +169,7 @@ func (h *hook) handOverAtEnd(ctx context.Context, s *session) error {
 }
 
 // whileOffline does not hold the session's lock while it waits for other members, so that its client can return.
-func (o *handOver) whileOffline() (err error) {
+func (o *reassignment) whileOffline() (err error) {
 	h, s := o.hook, o.session
 	for !o.done && err == nil {
 		if !h.hasConnectedMember(o.share) {
@@ -188,12 +188,12 @@ func (o *handOver) whileOffline() (err error) {
 }
 
 // acceptable keeps a stored message as safe as it was. So a backlog only borrows one, which QoS 2 does not allow: the holder may return meanwhile.
-func (o *handOver) acceptable(r recipient, stored *storage.Message) bool {
+func (o *reassignment) acceptable(r recipient, stored *storage.Message) bool {
 	return o.share == "" || !r.offline() && (r.stored() || r.qos == 1 && stored.Headers[qosHeader] == "1")
 }
 
 // nextPage moves messages to other queues in one commit, and lends others to backlogs. It needs the session's lock.
-func (o *handOver) nextPage(ctx context.Context) (loans []*loan, _ error) {
+func (o *reassignment) nextPage(ctx context.Context) (loans []*loan, _ error) {
 	h, s := o.hook, o.session
 	entries, next, err := o.readPage(ctx)
 	if err != nil {
@@ -226,7 +226,7 @@ func (o *handOver) nextPage(ctx context.Context) (loans []*loan, _ error) {
 }
 
 // readPage returns the messages that may go to another member, and where the next page starts if there is one.
-func (o *handOver) readPage(ctx context.Context) (found []storage.Message, next storage.Position, _ error) {
+func (o *reassignment) readPage(ctx context.Context) (found []storage.Message, next storage.Position, _ error) {
 	store, s := o.hook.store, o.session
 	if o.from == "" {
 		if _, err := store.Recall(ctx, s.queue); err != nil { // a crash leaves leases
@@ -266,7 +266,7 @@ type loan struct {
 }
 
 // collect waits for loans, and removes the acknowledged messages from the queue.
-func (o *handOver) collect(loans []*loan) error {
+func (o *reassignment) collect(loans []*loan) error {
 	h, queue := o.hook, o.session.queue
 	var batch storage.Batch
 	var acknowledged []string
