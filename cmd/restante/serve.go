@@ -24,6 +24,7 @@ type server struct {
 	protocols      []*protocolFlag
 	allowAnonymous bool
 	allowPlaintext bool
+	maxKeepAlive   time.Duration
 	hangUps        chan os.Signal
 }
 
@@ -74,6 +75,7 @@ file also chooses the store:
 	flags.BoolVar(&s.allowAnonymous, "allow-anonymous", false, "listen beyond loopback although there are no users")
 	flags.BoolVar(&s.allowPlaintext, "allow-plaintext", false, "take passwords beyond loopback without TLS, as behind a proxy that has it")
 	flags.IntVar(&s.broker.MaxConnections, "max-connections", 0, "the most clients, of all protocols together (default half of ulimit -Hn, up to 10000)")
+	flags.DurationVar(&s.maxKeepAlive, "max-keepalive", 0, "the longest keep-alive of an MQTT 5 client, so that a dead one's will comes sooner (default no limit)")
 	flags.StringSliceVar(&s.broker.Web.Hosts, "http-host", nil, "a `NAME` by which the dashboard is reached, beside localhost and IP addresses; repeatable")
 	flags.StringSliceVar(&s.broker.Origins, "ws-origin", nil, "an `ORIGIN` whose pages may open a WebSocket, such as https://app.example.com, or * for all; repeatable")
 	addDeliveryFlags(flags, &s.broker.Delivery)
@@ -86,6 +88,10 @@ func (s *server) prepare(command *cobra.Command, _ []string) (err error) {
 	if s.broker.LockLease < 100*time.Millisecond {
 		return misuse("--lock-lease must be at least 100ms")
 	}
+	if limit := s.maxKeepAlive; limit < 0 || limit > 12*time.Hour || limit%time.Second != 0 {
+		return misuse("--max-keepalive must be whole seconds, up to 12h")
+	}
+	s.broker.MaxKeepAlive = uint16(s.maxKeepAlive / time.Second)
 	if s.broker.Delivery.Limits.Memory == 0 {
 		return misuse("--memory-limit must be positive")
 	}

@@ -47,6 +47,9 @@ func startMQTT(ctx context.Context, g *group, listener net.Listener) (func(), er
 
 	err = server.AddHook(&authHook{gate: &g.Gate, server: server}, nil)
 	if err == nil {
+		err = server.AddHook(&keepAliveHook{limit: g.MaxKeepAlive}, nil)
+	}
+	if err == nil {
 		err = mochi.Attach(ctx, server, g.Store, mochi.Options{Budget: budget, Anonymous: func() bool { return !g.Gate.Access().HasUsers() }, Bridge: true})
 	}
 	if err == nil {

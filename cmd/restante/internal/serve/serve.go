@@ -61,10 +61,12 @@ type Broker struct {
 	MaxBody int
 	// MaxConnections is shared by all the endpoints. Zero is the default of [socket.NewLimit].
 	MaxConnections int
-	LockLease      time.Duration
-	Delivery       Delivery
-	Web            Web
-	Log            *slog.Logger
+	// MaxKeepAlive, unless zero, is the longest keep-alive of an MQTT 5 client, in seconds.
+	MaxKeepAlive uint16
+	LockLease    time.Duration
+	Delivery     Delivery
+	Web          Web
+	Log          *slog.Logger
 	// Tell reports a change between standby and active.
 	Tell func(format string, args ...any)
 	// Listening is given each endpoint's URL once all of them are served.
