@@ -13,6 +13,7 @@ import (
 	"github.com/restante-mq/restante/adapters/relay/mqtt"
 	"github.com/restante-mq/restante/adapters/relay/nats"
 	"github.com/restante-mq/restante/adapters/relay/rabbitmq"
+	"github.com/restante-mq/restante/adapters/relay/stomp"
 	"github.com/restante-mq/restante/integration/fixture"
 	"github.com/restante-mq/restante/storage"
 )
@@ -36,6 +37,8 @@ func TestATargetIsNamedWithoutItsCredentials(t *testing.T) {
 		{rabbitmq.New, "amqps://me:se@cret@host/shop?exchange=e&routing_key=k", "amqps://host:5671/shop?exchange=e"},
 		{nats.New, "nats+tls://secret@[::1]/a.b", "nats+tls://[::1]:4222/a.b"},
 		{kafka.New, "kafka://me:secret@one,two:1/t?sasl=scram-sha-512", "kafka://one:9092,two:1/t"},
+		{stomp.New, "stomp://me:secret@one,two:1/queue/a.b?vhost=v", "stomp://one:61613,two:1/queue/a.b"},
+		{stomp.New, "STOMPS://me:secret@host/topic/t", "stomp+ssl://host:61612/topic/t"},
 		{mqtt.New, "mqtts://me:se%2Fcret@host/a/b%20c", "mqtts://host:8883/a/b c"},
 	} {
 		assert.Equal(t, c.want, fmt.Sprintf("%+v", c.parse.must(t, c.url)))
@@ -85,9 +88,34 @@ func TestABadURLIsExplainedWithoutItsPassword(t *testing.T) {
 		{kafka.New, "kafka://me:secret@host/t?sasl=magic", "scram-sha-256"},
 		{kafka.New, "kafka://secret@host/t", "user and a password"},
 		{kafka.New, "kafka://host/t?max_message_bytes=1MB", "number"},
+		{stomp.New, "stomp://me:secret@host/orders", "/queue/NAME or /topic/NAME"},
+		{stomp.New, "stomp://me:secret@host/queue/a,b", "one destination"},
+		{stomp.New, "stomp://me:secret@host/topic/a.*", "wildcards"},
+		{stomp.New, "stomp://me:secret%0Aclient-id:x@host/queue/q", "line break"},
 		{rabbitmq.New, "amqp://me:secret@host/orders", "?queue=NAME"},
 		{rabbitmq.New, "amqp://me:secret@host?queue=q&exchange=e", "either"},
 		{rabbitmq.New, "amqp://me:secret@host?queue=q&routing_key=k", "goes with exchange"},
+	} {
+		_, err := c.parse(c.url)
+		require.ErrorIs(t, err, storage.ErrInvalid, c.url)
+		assert.ErrorContains(t, err, c.want, c.url)
+		assert.NotContains(t, err.Error(), "secret", c.url)
+	}
+}
+
+func TestABadSourceIsExplainedWithoutItsPassword(t *testing.T) {
+	for _, c := range []struct {
+		parse     func(string) (relay.Source, error)
+		url, want string
+	}{
+		{stomp.NewSource, "stomp://me:secret@host/queue/>", "wildcards"},
+		{stomp.NewSource, "stomp://me:secret@host/queue/q?transformation=json", "jms-json or jms-xml"},
+		{stomp.NewSource, "stomp://me:secret@host/queue/q?empty=yes", "take or leave"},
+		{rabbitmq.NewSource, "amqp://me:secret@host/orders", "?queue=NAME"},
+		{rabbitmq.NewSource, "amqp://me:secret@host?exchange=e", `unknown option "exchange"`},
+		{mqtt.NewSource, "mqtt://me:secret@host/a/#", "%23"},
+		{mqtt.NewSource, "mqtt://me:secret@host/a/%23/b", "topic filter"},
+		{mqtt.NewSource, "mqtt://me:secret@host/a+", "topic filter"},
 	} {
 		_, err := c.parse(c.url)
 		require.ErrorIs(t, err, storage.ErrInvalid, c.url)

@@ -1,9 +1,6 @@
 package stomp
 
 import (
-	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/restante-mq/restante/adapters/internal/stompframe"
@@ -19,23 +16,14 @@ const (
 
 // parseHeartBeat returns the agreed intervals, which are zero for none.
 func parseHeartBeat(f *stompframe.Frame) (incoming, outgoing time.Duration, err error) {
-	text, found := f.Find("heart-beat")
-	if !found {
-		return 0, 0, nil
-	}
-	interval := func(part string) time.Duration {
-		ms, failure := strconv.ParseUint(strings.TrimSpace(part), 10, 31)
-		if failure != nil {
-			err = fmt.Errorf("heart-beat is %.40q, not two numbers of milliseconds with a comma between", text)
-		}
-		if ms == 0 {
+	slow := func(interval time.Duration) time.Duration {
+		if interval == 0 {
 			return 0
 		}
-		return max(time.Duration(ms)*time.Millisecond, fastestHeartBeat)
+		return max(interval, fastestHeartBeat)
 	}
-	sends, wants, _ := strings.Cut(text, ",")
-	incoming, outgoing = interval(sends), interval(wants)
-	return incoming, outgoing, err
+	sends, wants, err := f.HeartBeat()
+	return slow(sends), slow(wants), err
 }
 
 // early shortens an agreed interval a little, since some clients allow no lateness.

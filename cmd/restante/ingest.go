@@ -8,7 +8,10 @@ import (
 
 	"github.com/restante-mq/restante/adapters/relay"
 	"github.com/restante-mq/restante/adapters/relay/kafka"
+	"github.com/restante-mq/restante/adapters/relay/mqtt"
 	"github.com/restante-mq/restante/adapters/relay/nats"
+	"github.com/restante-mq/restante/adapters/relay/rabbitmq"
+	"github.com/restante-mq/restante/adapters/relay/stomp"
 	"github.com/restante-mq/restante/storage"
 )
 
@@ -19,14 +22,20 @@ func (a *app) ingestCommand() *cobra.Command {
 		Use:   "ingest URL QUEUE",
 		Short: "Move another broker's messages into a queue",
 		Long: `Move messages from another broker into a queue, in order, until Ctrl-C or SIGTERM.
-Each is acknowledged there once it is stored here, and a redelivery adds nothing.
-An outage is waited out, and a message that the store refuses becomes a dead letter.
+Each is acknowledged there once it is stored here, and a redelivery adds
+nothing if it has an ID. An outage is waited out, and a message that the store
+refuses becomes a dead letter.
 
+  stomp://HOST/queue/NAME or /topic/NAME, with options key_header,
+      transformation, empty, client_id and vhost
+  amqp://HOST/VHOST?queue=NAME, with option key_header
+  mqtt://HOST/FILTER, with %23 for a #, and option client_id
   nats://HOST/SUBJECT, with options stream, consumer and creds_file
   kafka://HOST,HOST/TOPIC, with options group and sasl
 
 ` + brokerURLHelp,
-		Example: `  restante ingest 'nats://localhost/orders.*' orders
+		Example: `  restante ingest stomp://activemq/queue/orders orders --until-empty
+  restante ingest 'nats://localhost/orders.*' orders
   restante ingest 'kafka://one:9092,two:9092/orders?group=shop' orders --until-empty`,
 		PreRunE: func(_ *cobra.Command, args []string) (err error) {
 			// The library would take a zero for its default.
@@ -79,12 +88,18 @@ func describeIngested(n relay.Ingested) string {
 
 func ingestSource(url string) (relay.Source, error) {
 	switch schemeOf(url) {
+	case "stomp", "stomp+ssl", "stomp+tls", "stomps":
+		return stomp.NewSource(url)
+	case "amqp", "amqps":
+		return rabbitmq.NewSource(url)
+	case "mqtt", "mqtts":
+		return mqtt.NewSource(url)
 	case "nats", "nats+tls":
 		return nats.NewSource(url)
 	case "kafka", "kafka+tls":
 		return kafka.NewSource(url)
 	default:
-		return nil, misuse("the URL comes first, and must start with nats:// or kafka://, or for TLS nats+tls:// or kafka+tls://")
+		return nil, misuse("the URL comes first, and " + brokerSchemes)
 	}
 }
 

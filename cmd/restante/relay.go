@@ -10,23 +10,28 @@ import (
 	"github.com/restante-mq/restante/adapters/relay/mqtt"
 	"github.com/restante-mq/restante/adapters/relay/nats"
 	"github.com/restante-mq/restante/adapters/relay/rabbitmq"
+	"github.com/restante-mq/restante/adapters/relay/stomp"
 	"github.com/restante-mq/restante/storage"
 )
 
 const brokerURLHelp = `HOST may have USER:PASSWORD@ before it and :PORT after it. The option
 password_file keeps the password off the command line. The schemes for TLS are
-amqps, nats+tls, kafka+tls and mqtts, with options ca_file, cert_file and key_file.`
+stomp+ssl, amqps, nats+tls, kafka+tls and mqtts, with options ca_file, cert_file
+and key_file.`
+
+const brokerSchemes = "must start with amqp://, nats://, kafka://, mqtt:// or stomp://, or for TLS amqps://, nats+tls://, kafka+tls://, mqtts:// or stomp+ssl://"
 
 func (a *app) relayCommand() *cobra.Command {
 	var target relay.Target
 	options := relay.Options{Logger: a.log}
 	command := &cobra.Command{
 		Use:   "relay QUEUE URL",
-		Short: "Forward a queue to RabbitMQ, NATS JetStream, Kafka or an MQTT broker",
+		Short: "Forward a queue to ActiveMQ, RabbitMQ, JetStream, Kafka or MQTT",
 		Long: `Forward a queue's messages, with their IDs and headers, until Ctrl-C or SIGTERM.
 Each is acknowledged once the broker has confirmed it. An outage is waited out,
 and a message that the broker refuses for good becomes a dead letter.
 
+  stomp://HOST/queue/NAME or /topic/NAME, with option vhost
   amqp://HOST/VHOST?queue=NAME, or ?exchange=NAME&routing_key=KEY
   nats://HOST/SUBJECT, with option creds_file
   kafka://HOST,HOST/TOPIC, with options key_header, sasl and max_message_bytes
@@ -59,6 +64,8 @@ and a message that the broker refuses for good becomes a dead letter.
 
 func relayTarget(url string) (relay.Target, error) {
 	switch schemeOf(url) {
+	case "stomp", "stomp+ssl", "stomp+tls", "stomps":
+		return stomp.New(url)
 	case "amqp", "amqps":
 		return rabbitmq.New(url)
 	case "nats", "nats+tls":
@@ -68,6 +75,6 @@ func relayTarget(url string) (relay.Target, error) {
 	case "mqtt", "mqtts":
 		return mqtt.New(url)
 	default:
-		return nil, misuse("URL must start with amqp://, nats://, kafka:// or mqtt://, or for TLS amqps://, nats+tls://, kafka+tls:// or mqtts://")
+		return nil, misuse("URL " + brokerSchemes)
 	}
 }

@@ -28,7 +28,7 @@ log4j.appender.out=org.apache.log4j.ConsoleAppender
 log4j.appender.out.layout=org.apache.log4j.SimpleLayout
 `
 
-// ActiveMQ describes a private ActiveMQ Classic that speaks only STOMP, to anyone.
+// ActiveMQ describes a private ActiveMQ Classic that speaks only STOMP.
 // The zero value has KahaDB on its defaults, which sync each write.
 type ActiveMQ struct {
 	// Postgres is the URL of an empty database, for the JDBC store instead of KahaDB.
@@ -40,6 +40,12 @@ type ActiveMQ struct {
 	Scheduler bool
 	// Policies is the XML of policyEntry elements.
 	Policies string
+	// Password, unless empty, is required of the one user, who may use any topic, and the queues under "shop.".
+	Password string
+	// MaxBody, unless zero, bounds a frame's body.
+	MaxBody int
+	// Transformations adds the libraries that turn Map and Object messages into XML or JSON.
+	Transformations bool
 	// Brief tunes the JVM to start quickly, at the cost of its later speed.
 	Brief bool
 }
@@ -65,7 +71,10 @@ func LaunchActiveMQ(ctx context.Context, a ActiveMQ) (*Broker, error) {
 		return nil, err
 	}
 	d := &daemon{workspace: w, url: url.URL{Scheme: "stomp"}}
-	d.probe = func(ctx context.Context, _ string) error { return greetSTOMP(ctx, d.url.Host) }
+	d.probe = func(ctx context.Context, _ string) error { return greetSTOMP(ctx, d.url.Host, a.Password) }
+	if a.Password != "" {
+		d.url.User = url.UserPassword(superuser, a.Password)
+	}
 	d.command = func(port string) (command, error) {
 		c := command{program: java, args: a.arguments(w, classPath, port), stopSignal: syscall.SIGKILL}
 		settings, err := a.settings(d.url.Host)
@@ -78,14 +87,14 @@ func LaunchActiveMQ(ctx context.Context, a ActiveMQ) (*Broker, error) {
 }
 
 // greetSTOMP shows more than a dial, which can succeed before ActiveMQ serves.
-func greetSTOMP(ctx context.Context, address string) error {
+func greetSTOMP(ctx context.Context, address, password string) error {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	fmt.Fprint(conn, "CONNECT\naccept-version:1.2\n\n\x00")
+	fmt.Fprintf(conn, "CONNECT\naccept-version:1.2\nlogin:%s\npasscode:%s\n\n\x00", superuser, password)
 	answer, err := bufio.NewReader(conn).ReadString(0)
 	if err == nil && !strings.HasPrefix(answer, "CONNECTED") {
 		err = fmt.Errorf("CONNECT was answered with %q", answer)
@@ -100,6 +109,9 @@ func (a ActiveMQ) locate() (java, classPath string, err error) {
 		parts = append(parts,
 			part{debianJars + "postgresql.jar", "libpostgresql-jdbc-java"},
 			part{debianJars + "commons-dbcp.jar", "libcommons-dbcp-java"})
+	}
+	if a.Transformations {
+		parts = append(parts, part{debianJars + "xstream.jar", "libxstream-java"}, part{debianJars + "jettison.jar", "libjettison-java"})
 	}
 	jars := []string{".", activeMQHome + "/lib/*", activeMQHome + "/lib/optional/*"}
 	for _, p := range parts {
@@ -139,7 +151,7 @@ func (a ActiveMQ) settings(address string) (string, error) {
 	var text strings.Builder
 	err = template.Must(template.New("").Parse(activeMQTemplate)).Execute(&text, struct {
 		ActiveMQ
-		Address, JDBC, User, Password string
-	}{a, address, "jdbc:postgresql://" + database.Host + database.RequestURI(), database.User.Username(), password})
+		Address, Login, JDBC, DatabaseUser, DatabasePassword string
+	}{a, address, superuser, "jdbc:postgresql://" + database.Host + database.RequestURI(), database.User.Username(), password})
 	return text.String(), err
 }

@@ -4,8 +4,8 @@
   <bean id="database" class="org.apache.commons.dbcp.BasicDataSource" destroy-method="close">
     <property name="driverClassName" value="org.postgresql.Driver"/>
     <property name="url" value="{{html .JDBC}}"/>
-    <property name="username" value="{{html .User}}"/>
-    <property name="password" value="{{html .Password}}"/>
+    <property name="username" value="{{html .DatabaseUser}}"/>
+    <property name="password" value="{{html .DatabasePassword}}"/>
     <property name="maxActive" value="200"/>
     <property name="maxIdle" value="200"/>
     <property name="poolPreparedStatements" value="true"/>
@@ -26,8 +26,19 @@
               concurrentStoreAndDispatchQueues="{{not .StoreBeforeDispatch}}"/>
       {{end}}
     </persistenceAdapter>
+    {{if .Password}}
+    <plugins>
+      <simpleAuthenticationPlugin>
+        <users><authenticationUser username="{{.Login}}" password="{{html .Password}}" groups="users"/></users>
+      </simpleAuthenticationPlugin>
+      <authorizationPlugin><map><authorizationMap><authorizationEntries>
+        <authorizationEntry queue="shop.>" read="users" write="users" admin="users"/>
+        <authorizationEntry topic=">" read="users" write="users" admin="users"/>
+      </authorizationEntries></authorizationMap></map></authorizationPlugin>
+    </plugins>
+    {{end}}
     <transportConnectors>
-      <transportConnector name="stomp" uri="stomp://{{.Address}}?transport.tcpNoDelay=true"/>
+      <transportConnector name="stomp" uri="stomp://{{.Address}}?transport.tcpNoDelay=true{{with .MaxBody}}&amp;wireFormat.maxDataLength={{.}}{{end}}"/>
     </transportConnectors>
   </broker>
 </beans>

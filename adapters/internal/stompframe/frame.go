@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Frame is a frame that has been read.
@@ -42,6 +43,24 @@ func (f *Frame) Require(name string) (string, error) {
 		return value, nil
 	}
 	return "", fmt.Errorf("%s needs the header %s", f.Command, name)
+}
+
+// HeartBeat returns the intervals that a CONNECT or CONNECTED frame offers and asks for, which are zero for none.
+func (f *Frame) HeartBeat() (sends, wants time.Duration, err error) {
+	text, found := f.Find("heart-beat")
+	if !found {
+		return 0, 0, nil
+	}
+	interval := func(part string) time.Duration {
+		ms, failure := strconv.ParseUint(strings.TrimSpace(part), 10, 31)
+		if failure != nil {
+			err = fmt.Errorf("heart-beat is %.40q, not two numbers of milliseconds with a comma between", text)
+		}
+		return time.Duration(ms) * time.Millisecond
+	}
+	first, second, _ := strings.Cut(text, ",")
+	sends, wants = interval(first), interval(second)
+	return sends, wants, err
 }
 
 // AppendNumber appends a header whose name needs no escapes.

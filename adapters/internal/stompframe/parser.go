@@ -26,6 +26,9 @@ type Parser struct {
 	Version Version
 	// Respell, unless nil, replaces each header as it is read.
 	Respell func(Header) Header
+	// BareNULs is for ActiveMQ, which leaves NULs in headers and in text as they are,
+	// and puts a line feed after the one that ends a frame.
+	BareNULs bool
 
 	in   *bufio.Reader
 	room socket.Reserver
@@ -72,7 +75,7 @@ func (p *Parser) readHead() error {
 		switch {
 		case len(p.head) > p.MaxHead:
 			return fmt.Errorf("a frame's command and headers are over the limit of %d bytes", p.MaxHead)
-		case bytes.IndexByte(part, 0) >= 0:
+		case !p.BareNULs && bytes.IndexByte(part, 0) >= 0:
 			return errors.New("a frame has a NUL before the empty line that ends its headers")
 		case errors.Is(err, bufio.ErrBufferFull):
 			continue
@@ -119,7 +122,7 @@ func (p *Parser) parseHead(f *Frame) error {
 func (p *Parser) readBody(f *Frame) ([]byte, error) {
 	text, found := f.Find("content-length")
 	if !found || f.Command == "ACK" || f.Command == "NACK" { // some clients copy it there from the MESSAGE
-		return p.readUntilNUL()
+		return p.readText()
 	}
 	length, err := Header{"content-length", text}.Number()
 	switch {
@@ -137,6 +140,22 @@ func (p *Parser) readBody(f *Frame) ([]byte, error) {
 	end, err := p.in.ReadByte()
 	if err == nil && end != 0 {
 		err = fmt.Errorf("the body is longer than its content-length of %d bytes", length)
+	}
+	return body, err
+}
+
+// readText reads a body that has no content-length.
+func (p *Parser) readText() ([]byte, error) {
+	body, err := p.readUntilNUL()
+	for err == nil && p.BareNULs {
+		var more []byte
+		if more, err = p.in.Peek(1); err != nil || more[0] == '\n' {
+			break
+		}
+		more, err = p.readUntilNUL()
+		if body = append(append(body, 0), more...); len(body) > p.MaxBody {
+			return nil, p.errBodyLimit()
+		}
 	}
 	return body, err
 }

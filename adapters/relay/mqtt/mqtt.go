@@ -1,4 +1,4 @@
-// Package mqtt is the relay's target for an MQTT 5 broker. Messages go at QoS 1,
+// Package mqtt is the relay's target and source for an MQTT 5 broker. Messages go at QoS 1,
 // with their headers and [relay.IDHeader] as user properties.
 //
 // It refuses a message that is too large, or has a header that is not UTF-8 or has control
@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -27,6 +28,10 @@ import (
 
 const minKeepAliveSeconds = 30
 
+func parse(url string) (*address.Address, error) {
+	return address.Form{Scheme: "mqtt", Port: "1883", TLSScheme: "mqtts", TLSPort: "8883", Options: []string{"client_id"}}.Parse(url)
+}
+
 type target struct{ *address.Address }
 
 // New returns the target that a URL names, without connecting:
@@ -36,9 +41,7 @@ type target struct{ *address.Address }
 // The topic may have slashes. The client ID is random by default; relays that
 // share one disconnect each other.
 func New(url string) (relay.Target, error) {
-	a, err := address.Form{
-		Scheme: "mqtt", Port: "1883", TLSScheme: "mqtts", TLSPort: "8883", Options: []string{"client_id"},
-	}.Parse(url)
+	a, err := parse(url)
 	if err != nil {
 		return nil, err
 	}
@@ -56,9 +59,12 @@ func isString(text string) bool {
 	})
 }
 
-// keepAlive covers the relay's timeout, since a ping waits behind an upload.
-func keepAlive(ctx context.Context) uint16 {
-	return uint16(min(max(math.Ceil(relayinfo.Of(ctx).Timeout.Seconds()), minKeepAliveSeconds), math.MaxUint16))
+// greeting returns a CONNECT whose keep-alive covers the timeout, since a ping waits behind an upload.
+func greeting(a *address.Address, clientID string, timeout time.Duration) *paho.Connect {
+	return &paho.Connect{
+		ClientID: clientID, KeepAlive: uint16(min(max(math.Ceil(timeout.Seconds()), minKeepAliveSeconds), math.MaxUint16)),
+		Username: a.User, UsernameFlag: a.User != "", Password: []byte(a.Password), PasswordFlag: a.Password != "",
+	}
 }
 
 func (t target) Connect(ctx context.Context) (relay.Link, error) {
@@ -74,12 +80,9 @@ func (t target) Connect(ctx context.Context) (relay.Link, error) {
 		OnClientError:      l.fail,
 		OnServerDisconnect: func(d *paho.Disconnect) { l.fail(disconnectError(d)) },
 	})
-	answer, err := l.client.Connect(ctx, &paho.Connect{
-		ClientID:   cmp.Or(t.Options["client_id"], "restante"+rand.Text()[:15]),
-		CleanStart: true, KeepAlive: keepAlive(ctx),
-		Username: t.User, UsernameFlag: t.User != "",
-		Password: []byte(t.Password), PasswordFlag: t.Password != "",
-	})
+	connect := greeting(t.Address, cmp.Or(t.Options["client_id"], "restante"+rand.Text()[:15]), relayinfo.Of(ctx).Timeout)
+	connect.CleanStart = true
+	answer, err := l.client.Connect(ctx, connect)
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), connectError(answer, err))
 	}

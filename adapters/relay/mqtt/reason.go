@@ -50,6 +50,22 @@ func pubackError(answer *packets.Puback) error {
 	}
 }
 
+func subackError(answer *packets.Suback) error {
+	if len(answer.Reasons) != 1 {
+		return fmt.Errorf("the broker sent a SUBACK for %d filters", len(answer.Reasons))
+	}
+	switch code := answer.Reasons[0]; code {
+	case packets.SubackGrantedQoS1, packets.SubackGrantedQoS2:
+		return nil
+	case packets.SubackGrantedQoS0:
+		return fmt.Errorf("%w: it does not offer QoS 1", relay.ErrSettings)
+	case packets.SubackQuotaexceeded:
+		return reasonError("SUBACK", code, answer.Properties.ReasonString)
+	default:
+		return fmt.Errorf("%w: %w", relay.ErrSettings, reasonError("SUBACK", code, answer.Properties.ReasonString))
+	}
+}
+
 func disconnectError(d *paho.Disconnect) error {
 	detail := ""
 	if d.Properties != nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -21,8 +20,7 @@ import (
 // link is a connection with one channel in confirm mode.
 type link struct {
 	*target
-	socket  net.Conn
-	conn    *amqp.Connection
+	connection
 	channel *amqp.Channel
 	closed  chan *amqp.Error
 	returns chan amqp.Return
@@ -142,8 +140,7 @@ func (l *link) classify(reply *amqp.Error) error {
 func (l *link) Broken() bool { return l.channel.IsClosed() }
 
 func (l *link) Close() {
-	defer l.socket.Close()
-	// A deadline would not do: the client moves it with each frame that it reads.
-	defer time.AfterFunc(time.Second, func() { l.socket.Close() }).Stop()
-	l.conn.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	l.close(ctx)
 }

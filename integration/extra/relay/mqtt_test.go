@@ -33,6 +33,7 @@ func TestMQTT(t *testing.T) {
 		},
 	}
 	b.runCommonTests(t)
+	t.Run("ingest", m.testIngest)
 	b.run(t, "TLS", trial.throughTLSProxy)
 	b.run(t, "the broker falls silent", trial.networkStalls)
 	b.run(t, "the topic needs a permission", func(t trial) {
@@ -52,7 +53,7 @@ func TestMQTTWithoutQoS1(t *testing.T) {
 }
 
 // connect resumes the persistent session that is named like the topic.
-func (m mosquitto) connect(t *testing.T, topic string, receive func(*paho.Publish)) *paho.Client {
+func (m mosquitto) connect(t testing.TB, topic string, receive func(*paho.Publish)) *paho.Client {
 	u, err := url.Parse(m.URL())
 	require.NoError(t, err)
 	conn, err := net.Dial("tcp", u.Host)
@@ -73,7 +74,7 @@ func (m mosquitto) connect(t *testing.T, topic string, receive func(*paho.Publis
 	return client
 }
 
-func (m mosquitto) subscribe(t *testing.T, topic string) {
+func (m mosquitto) subscribe(t testing.TB, topic string) {
 	client := m.connect(t, topic, func(*paho.Publish) {})
 	_, err := client.Subscribe(t.Context(), &paho.Subscribe{Subscriptions: []paho.SubscribeOptions{{Topic: topic, QoS: 1}}})
 	require.NoError(t, err)

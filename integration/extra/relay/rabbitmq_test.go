@@ -39,6 +39,7 @@ func TestRabbitMQ(t *testing.T) {
 		},
 	}
 	b.runCommonTests(t)
+	t.Run("ingest", r.testIngest)
 	b.run(t, "TLS", trial.throughTLSProxy)
 	b.run(t, "the broker falls silent", trial.networkStalls)
 	b.run(t, "only a committed outbox message arrives", outboxArrives)
@@ -95,7 +96,7 @@ func TestRabbitMQUnderAnAlarm(t *testing.T) {
 	})
 }
 
-func (r rabbit) use(t *testing.T, use func(*amqp.Channel) error) {
+func (r rabbit) use(t testing.TB, use func(*amqp.Channel) error) {
 	t.Helper()
 	conn, err := amqp.Dial(r.URL())
 	require.NoError(t, err)
@@ -105,7 +106,7 @@ func (r rabbit) use(t *testing.T, use func(*amqp.Channel) error) {
 	require.NoError(t, use(channel))
 }
 
-func (r rabbit) declare(t *testing.T, arguments amqp.Table) string {
+func (r rabbit) declare(t testing.TB, arguments amqp.Table) string {
 	name := newName()
 	r.use(t, func(channel *amqp.Channel) error {
 		_, err := channel.QueueDeclare(name, true, false, false, false, arguments)
