@@ -1,6 +1,8 @@
 package relay_test
 
 import (
+	"bufio"
+	"io"
 	"net"
 	"testing"
 	"time"
@@ -10,6 +12,8 @@ import (
 
 	"github.com/restante-mq/restante/adapters/relay"
 	"github.com/restante-mq/restante/adapters/relay/mqtt"
+	"github.com/restante-mq/restante/adapters/relay/stomp"
+	"github.com/restante-mq/restante/integration/fixture"
 	"github.com/restante-mq/restante/integration/relaytest"
 )
 
@@ -29,4 +33,17 @@ func TestTheMQTTKeepAliveCoversTheTimeout(t *testing.T) {
 			require.Equal(t, seconds, packet.Content.(*packets.Connect).KeepAlive)
 		})
 	}
+}
+
+func TestAnIdleSTOMPLinkSendsHeartBeats(t *testing.T) {
+	t.Parallel()
+	listener := fixture.Listen(t)
+	relaytest.NewSite(t).Start(parser(stomp.New).must(t, "stomp://"+listener.Addr().String()+"/queue/q"), relay.Options{Timeout: 6 * time.Second})
+	conn := fixture.Must(listener.Accept())
+	defer conn.Close()
+	require.NoError(t, conn.SetDeadline(time.Now().Add(fixture.Patience)))
+	in := bufio.NewReader(conn)
+	require.Contains(t, fixture.Must(in.ReadString(0)), "\nheart-beat:6000,6000\n")
+	fixture.Must(io.WriteString(conn, "CONNECTED\nversion:1.2\nheart-beat:0,100\n\n\x00"))
+	require.Equal(t, "\n\n", string(fixture.Must(in.Peek(2))), "the end of CONNECT, and a heart-beat")
 }

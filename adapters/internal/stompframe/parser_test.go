@@ -59,3 +59,14 @@ func FuzzHeadersComeBackAsWritten(f *testing.F) {
 		require.Equal(t, []Frame{{Command: "MESSAGE", Headers: []Header{{withoutNUL(name), withoutNUL(value)}}}}, frames)
 	})
 }
+
+func TestBareNULsStayInTheirFrame(t *testing.T) {
+	p := NewParser(strings.NewReader("MESSAGE\na:\x00\n\nb\x00c\x00\x00\nRECEIPT\n\n\x00\n"), Unlimited{})
+	p.BareNULs, p.MaxBody = true, fuzzBody
+	for _, want := range []Frame{{"MESSAGE", []Header{{"a", "\x00"}}, []byte("b\x00c\x00")}, {Command: "RECEIPT"}} {
+		var f Frame
+		require.NoError(t, p.SkipHeartBeats())
+		require.NoError(t, p.Read(&f))
+		require.Equal(t, want, f)
+	}
+}

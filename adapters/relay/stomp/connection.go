@@ -35,6 +35,8 @@ type connection struct {
 	out    *socket.Writer
 	// server is the broker's name for itself.
 	server string
+	// hangUpHint, unless empty, is a likely reason for the broker to hang up.
+	hangUpHint string
 	// open ends, with the cause, when the connection is of no more use. stopped closes once nothing reads it.
 	open    context.Context
 	fail    context.CancelCauseFunc
@@ -129,6 +131,9 @@ func (c *connection) listen(handle func(*stompframe.Frame) error) {
 			}
 			if err == nil {
 				err = handle(f)
+			}
+			if socket.IsHangUp(err) {
+				err = fmt.Errorf("the broker has hung up%s: %w", c.hangUpHint, err)
 			}
 			if err != nil {
 				c.fail(err)

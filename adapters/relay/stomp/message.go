@@ -32,7 +32,7 @@ var errNoBody = errors.New("ActiveMQ showed no body, as it does for a Map, Objec
 // isTransport reports whether a header of a MESSAGE is about its delivery, and not part of it.
 func isTransport(name string) bool {
 	switch name {
-	case "destination", "message-id", "subscription", "ack", "redelivered", "persistent", "content-length",
+	case "destination", "message-id", "subscription", "ack", "receipt", "redelivered", "persistent", "content-length",
 		"JMSXDeliveryCount", "JMSXGroupFirstForConsumer", "x-delivery-count":
 		return true
 	}
@@ -41,7 +41,7 @@ func isTransport(name string) bool {
 
 func isReserved(name string) bool {
 	switch name {
-	case "receipt", "transaction", "transformation", "priority", "timestamp", "expires", "expiration", "amqp-message-id", kindHeader:
+	case "transaction", "transformation", "priority", "timestamp", "expires", "expiration", "amqp-message-id", kindHeader:
 		return true
 	}
 	return isTransport(name) || slices.ContainsFunc([]string{"JMS", "AMQ_", "_AMQ", "ActiveMQ.", "x-queue-", escapePrefix}, func(prefix string) bool {

@@ -55,6 +55,9 @@ func newReader(c *connection, s source, window int, clientID string) *reader {
 		name := "restante " + s.Path
 		headers = append(headers, "activemq.subscriptionName", name, "x-queue-name", clientID, "durable", "true", "auto-delete", "false")
 	}
+	if s.transformation != "" {
+		c.hangUpHint = ", as ActiveMQ does when it lacks XStream, Jettison or an Object message's class for a transformation"
+	}
 	c.write("SUBSCRIBE", headers...)
 	c.listen(r.handle)
 	return r
