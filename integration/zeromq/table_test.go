@@ -44,7 +44,7 @@ type table struct {
 func newTable(t *testing.T, engine testserver.Engine, schema string) *table {
 	t.Helper()
 	z := &table{T: t, engine: engine, name: `"Messaging_Message"`}
-	key, text, moment, bytes, options := `VARCHAR(%d) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin`, "TEXT CHARACTER SET utf8mb4", "DATETIME(6)", "LONGBLOB", ""
+	var key, text, moment, bytes, options string
 	switch engine {
 	case dialects.SQLite:
 		key, text, moment, bytes, options = "TEXT /* %d */", "TEXT", "DATETIME", "BLOB", "WITHOUT ROWID"
@@ -54,6 +54,8 @@ func newTable(t *testing.T, engine testserver.Engine, schema string) *table {
 		key, text, moment, bytes = `VARCHAR(%d) COLLATE "C"`, "TEXT", "timestamptz", "BYTEA"
 	case testserver.MSSQL:
 		key, text, moment, bytes = "NVARCHAR(%d) COLLATE Latin1_General_100_BIN2", "NVARCHAR(MAX)", "DATETIME2(6)", "VARBINARY(MAX)"
+	default:
+		key, text, moment, bytes = "VARCHAR(%d) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin", "TEXT CHARACTER SET utf8mb4", "DATETIME(6)", "LONGBLOB"
 	}
 	if z.dsn == "" {
 		z.dsn = testserver.Shared(t, engine).NewDatabase(t)
@@ -118,13 +120,7 @@ func envelope(compression, body, expiration string) string {
 
 // column is a time as .NET's driver for the engine writes it.
 func (z *table) column(at time.Time) sql.NullString {
-	layout := "2006-01-02 15:04:05.999999"
-	switch z.engine {
-	case dialects.SQLite:
-		layout += "9-07:00"
-	case testserver.Postgres:
-		layout += "-07:00"
-	}
+	layout := "2006-01-02 15:04:05.999999" + map[testserver.Engine]string{dialects.SQLite: "9-07:00", testserver.Postgres: "-07:00"}[z.engine]
 	return sql.NullString{String: at.UTC().Format(layout), Valid: !at.IsZero()}
 }
 
