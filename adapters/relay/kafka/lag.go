@@ -30,13 +30,27 @@ func (r *reader) lag(ctx context.Context) (lag int64, _ error) {
 		return 0, err
 	}
 	ends, err := r.ends(ctx, partitions, latest)
+	if err != nil {
+		return 0, err
+	}
+	behind := offsets{}
 	for partition, end := range ends {
 		next := max(committed[partition], starts[partition])
 		if next > end { // the log was cut back, and is being read from its start
 			next = starts[partition]
 		}
-		lag += max(end-next, 0)
+		if gapEnd := r.gapEnds[partition]; gapEnd <= end {
+			next = max(next, gapEnd)
+		}
+		if next < end {
+			behind[partition] = next
+			lag += end - next
+		}
 	}
+	if r.idle && lag == r.lastLag {
+		err = r.findGaps(ctx, &metadata.Topics[0], behind)
+	}
+	r.lastLag = lag
 	return lag, err
 }
 

@@ -23,6 +23,8 @@ const (
 	sessionTimeout = 10 * time.Second
 	// fetchBytes is what each broker is asked for at once, before decompression.
 	fetchBytes = 8 << 20
+	// fetchWait is how long a broker may hold an empty fetch, and with it a look for gaps on the same connection.
+	fetchWait = 250 * time.Millisecond
 )
 
 type source struct{ *cluster }
@@ -42,7 +44,7 @@ func NewSource(url string) (relay.Source, error) {
 }
 
 func (s source) Open(ctx context.Context, reading relay.Reading) (relay.Reader, error) {
-	r := &reader{topic: s.Path, group: cmp.Or(s.Options["group"], "restante-"+reading.Queue), window: reading.Window}
+	r := &reader{topic: s.Path, group: cmp.Or(s.Options["group"], "restante-"+reading.Queue), window: reading.Window, gapEnds: offsets{}}
 	// Leaving the group would otherwise wait for a broker that is down.
 	life, abort := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, abort)
@@ -50,7 +52,7 @@ func (s source) Open(ctx context.Context, reading relay.Reading) (relay.Reader, 
 		kgo.WithContext(life), kgo.ClientID("restante-ingest"),
 		kgo.ConsumerGroup(r.group), kgo.ConsumeTopics(r.topic), kgo.SessionTimeout(sessionTimeout), kgo.DisableAutoCommit(),
 		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxBytes(fetchBytes),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxBytes(fetchBytes), kgo.FetchMaxWait(fetchWait),
 		kgo.KeepControlRecords(), // the group's offset must pass them too, for the backlog to reach zero
 	)
 	if err != nil {
@@ -73,6 +75,11 @@ type reader struct {
 	abort               context.CancelFunc
 	topic, group, scope string
 	window              int
+	// idle says that the last poll gave nothing. If the lag is then still lastLag, what is left may be a gap.
+	idle    bool
+	lastLag int64
+	// gapEnds has, for a partition, an offset before which nothing is left to read.
+	gapEnds offsets
 }
 
 func (r *reader) Read(ctx context.Context) ([]relay.Arrival, error) {
@@ -82,6 +89,7 @@ func (r *reader) Read(ctx context.Context) ([]relay.Arrival, error) {
 			return nil, classify(failure.Err)
 		}
 	}
+	r.idle = fetches.NumRecords() == 0
 	arrivals := make([]relay.Arrival, 0, fetches.NumRecords())
 	for record := range fetches.RecordsAll() {
 		if !record.Attrs.IsControl() {

@@ -1,9 +1,12 @@
 package relay_test
 
 import (
+	"encoding/binary"
+	"hash/crc32"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -79,6 +82,44 @@ func TestKafkaIngest(t *testing.T) {
 	startKafka(t).broker().TestIngest(t)
 }
 
+// compactedBatch returns a batch that spans two offsets, and has kept the first record or none.
+func compactedBatch(first int64, value string) []byte {
+	batch := kmsg.RecordBatch{FirstOffset: first, Magic: 2, LastOffsetDelta: 1, ProducerID: -1}
+	if value != "" {
+		record := kmsg.Record{Value: []byte(value)}
+		record.Length = int32(len(record.AppendTo(nil)) - 1)
+		batch.NumRecords, batch.Records = 1, record.AppendTo(nil)
+	}
+	raw := batch.AppendTo(nil)
+	binary.BigEndian.PutUint32(raw[8:], uint32(len(raw)-12))
+	binary.BigEndian.PutUint32(raw[17:], crc32.Checksum(raw[21:], crc32.MakeTable(crc32.Castagnoli)))
+	return raw
+}
+
+func TestAKafkaPartitionWhoseEndWasCompactedAwayBecomesEmpty(t *testing.T) {
+	t.Parallel()
+	k := startKafka(t)
+	s, topic := relaytest.NewSite(t), k.create(t, maxBody)
+	// kfake never compacts the last batch, so the fetches are answered here, a batch at a time.
+	kept := []string{"", "first", "", "last", "", ""}
+	k.fill(t, topic, teststore.Numbered("m", 2*len(kept)))
+	k.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		k.KeepControl()
+		topics := request.(*kmsg.FetchRequest).Topics
+		if len(topics) == 0 || topics[0].Partitions[0].FetchOffset >= int64(2*len(kept)) {
+			return nil, nil, false
+		}
+		i, partition := topics[0].Partitions[0].FetchOffset/2, kmsg.NewFetchResponseTopicPartition()
+		partition.RecordBatches = compactedBatch(2*i, kept[i])
+		response := request.ResponseKind().(*kmsg.FetchResponse)
+		response.Topics = []kmsg.FetchResponseTopic{{Topic: topic, TopicID: topics[0].TopicID, Partitions: []kmsg.FetchResponseTopicPartition{partition}}}
+		return response, nil, true
+	})
+	s.IngestAll(k.source(topic))
+	require.Equal(t, []string{"first", "last"}, relaytest.Bodies(s.Take()))
+	require.Zero(t, s.IngestAll(k.source(topic)))
+}
+
 func TestKafkaSource(t *testing.T) {
 	t.Parallel()
 	k := startKafka(t)
@@ -111,6 +152,19 @@ func TestKafkaSource(t *testing.T) {
 		}
 		s.IngestAll(k.source(topic))
 		require.Equal(t, []string{"true"}, relaytest.Bodies(s.Take()))
+	})
+	t.Run("an open transaction is waited for, with the records behind it", func(t *testing.T) {
+		s, topic := relaytest.NewSite(t), k.create(t, maxBody)
+		producer := k.client(t, kgo.TransactionalID(topic))
+		require.NoError(t, producer.BeginTransaction())
+		require.NoError(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: topic}).FirstErr())
+		k.fill(t, topic, teststore.Numbered("m", 1))
+		var counts atomic.Int32
+		in := s.Ingest(k.source(topic), relay.IngestOptions{UntilEmpty: true, Progress: func(relay.Ingested) { counts.Add(1) }})
+		fixture.Until(t, "it has counted several times", func() bool { return counts.Load() > 4 })
+		require.NoError(t, producer.EndTransaction(t.Context(), kgo.TryAbort))
+		require.NoError(t, in.Wait())
+		require.Equal(t, 1, in.Stored)
 	})
 	t.Run("tombstones, binary keys and repeated headers", func(t *testing.T) {
 		s, topic, at := relaytest.NewSite(t), k.create(t, maxBody), time.Now().Add(-time.Hour).Truncate(time.Millisecond).UTC()
