@@ -56,11 +56,14 @@ type progressBar struct {
 	out io.Writer
 	// drawn is the width of the longest line so far.
 	drawn int
+	// columns, unless zero, is the terminal's width.
+	columns int
 }
 
 func (a *app) newProgressBar() *progressBar {
-	if isTerminal(a.stderr.out) {
-		return &progressBar{out: a.stderr}
+	if file, ok := a.stderr.out.(*os.File); ok && isTerminal(file) {
+		columns, _, _ := term.GetSize(int(file.Fd())) // zero if it is not known
+		return &progressBar{out: a.stderr, columns: columns}
 	}
 	return &progressBar{out: io.Discard}
 }
@@ -80,7 +83,10 @@ func (b *progressBar) draw(line string, done, total int) {
 		percent := min(100*done/total, 100)
 		line = fmt.Sprintf("[%-*s] %3d%%  %s", width, strings.Repeat("=", width*percent/100), percent, line)
 	}
-	fmt.Fprintf(b.out, "\r%-*s", b.drawn, line)
+	if b.columns > 0 { // a line that wraps cannot be drawn over
+		line = line[:min(len(line), b.columns-1)]
+	}
+	fmt.Fprintf(b.out, "\r%-*s\r", b.drawn, line) // a warning then starts at the margin
 	b.drawn = max(b.drawn, len(line))
 }
 

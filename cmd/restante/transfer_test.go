@@ -94,5 +94,10 @@ func TestProgressBarRedrawsOneLine(t *testing.T) {
 	bar.show(storage.Transfer{Messages: 5, Deliveries: 5, Expected: 10})
 	bar.clear()
 	const line = "[===============               ]  50%  5 messages"
-	require.Equal(t, "\r"+line+"\r"+strings.Repeat(" ", len(line))+"\r", out.String())
+	require.Equal(t, "\r"+line+"\r\r"+strings.Repeat(" ", len(line))+"\r", out.String())
+
+	out.Reset()
+	narrow := &progressBar{out: &out, columns: 40}
+	narrow.show(storage.Transfer{Messages: 5, Deliveries: 5, Expected: 10})
+	require.Equal(t, "\r"+line[:39]+"\r", out.String())
 }
