@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
@@ -162,6 +163,26 @@ func TestARelayedMessageKeepsItsIDUnlessAnotherHasIt(t *testing.T) {
 	})
 }
 
+// noLookups is a database that is down whenever it is asked only whether the ID "local" is taken.
+type noLookups struct{ driver.Driver }
+
+func (d noLookups) Apply(ctx context.Context, commit driver.Commit) (driver.CommitResult, error) {
+	for _, batch := range commit.Batches {
+		if slices.ContainsFunc(batch.Inserts, func(i driver.Insert) bool { return i.ID == "local" && len(i.Queues) == 0 }) {
+			return driver.CommitResult{}, storage.ErrUnavailable
+		}
+	}
+	return d.Driver.Apply(ctx, commit)
+}
+
+func TestAnOutageMakesNoDeadLetterOfAMessageWhoseIDIsTaken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := relaytest.OpenSite(t, faultdriver.Wrap(memory.Open, func(d driver.Driver) driver.Driver { return noLookups{d} }), "")
+		s.Put(storage.Message{ID: "local"})
+		require.Equal(t, relay.Ingested{Stored: 2}, ingest(s, relayed("1", "local", 1), relayed("2", "other", 1)))
+	})
+}
+
 func TestTimesCarryOver(t *testing.T) {
 	simulate(t, func(s relaytest.Site) {
 		now := time.Now()
@@ -255,6 +276,21 @@ func TestNothingOfARefusedMessageIsLost(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestThePartsOfABodyAreListedInOrderAndDecodeAsOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := relaytest.OpenSite(t, faultdriver.Wrap(memory.Open, func(d driver.Driver) driver.Driver { return smallPackets{d} }), "")
+		body := bytes.Repeat([]byte("seven \xff"), 800_000)
+		ingest(s, relay.Arrival{Message: storage.Message{ID: "big", Body: body}})
+		var text []byte
+		for _, letter := range fixture.Collect(t, s.DeadLetters(t.Context(), relaytest.Queue)) {
+			text = base64.StdEncoding.AppendEncode(text, letter.Body)
+		}
+		joined, err := base64.StdEncoding.AppendDecode(nil, text)
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(body, joined))
+	})
 }
 
 func TestNothingIsAcknowledgedWhileTheDatabaseIsDown(t *testing.T) {

@@ -136,13 +136,18 @@ func (k *keeper) chooseIDs(ctx context.Context, messages []*incoming) error {
 
 // yieldTakenIDs finds the messages whose IDs belong to others, and reports whether there were any.
 func (k *keeper) yieldTakenIDs(ctx context.Context, messages []*incoming) (found bool) {
+	// One alone is known to be at fault. A lookup could meet an outage, and leave it to become a dead letter.
+	if m := messages[0]; len(messages) == 1 && !m.hasRandomID() {
+		m.yieldID()
+		return true
+	}
 	// The lookups run concurrently so that they can share a commit.
 	taken := make([]bool, len(messages))
 	var asking sync.WaitGroup
 	for i, m := range messages {
 		asking.Go(func() {
 			_, err := k.store.Send(ctx, k.queue, m.message(), append(k.options(m), storage.Internal(private.Key{}).DryRun())...)
-			taken[i] = errors.Is(err, storage.ErrConflict) // the next commit meets any other error
+			taken[i] = errors.Is(err, storage.ErrConflict) // after another error the batch is split
 		})
 	}
 	asking.Wait()

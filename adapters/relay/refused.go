@@ -20,8 +20,9 @@ const (
 	PartHeader = "restante-part"
 )
 
-// partBytes is within every database's default limit on a statement.
-const partBytes = 512 << 10
+// partBytes is within every database's default limit on a statement. It is a
+// multiple of three, so that the parts in base64 have no padding between them and decode as one.
+const partBytes = 510 << 10
 
 // refuse stores messages that have a fault as dead letters, and warns once.
 func (k *keeper) refuse(ctx context.Context, messages []*incoming) error {
@@ -52,7 +53,7 @@ func (k *keeper) refuse(ctx context.Context, messages []*incoming) error {
 	return nil
 }
 
-// bury loses nothing of a message. Where it can, it makes one dead letter, which is fit to be replayed.
+// bury keeps all of a message but its schedule and expiry. Where it can, it makes one dead letter, which is fit to be replayed.
 func (k *keeper) bury(ctx context.Context, m *incoming) (duplicate bool, err error) {
 	put := func(letter storage.Message) error {
 		return k.persist(ctx, func() (err error) {
