@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -13,6 +14,10 @@ import (
 	"github.com/restante-mq/restante/adapters/relay/internal/inbox"
 	"github.com/restante-mq/restante/internal/async"
 )
+
+// deadConsumerTime is how long RabbitMQ may take to notice a broken connection. What that
+// holds is not counted, so until then a queue with another consumer is not known to be empty.
+const deadConsumerTime = 4 * heartbeat
 
 type source struct {
 	address          *address.Address
@@ -44,7 +49,7 @@ func (s source) Open(ctx context.Context, reading relay.Reading) (relay.Reader, 
 		return nil, err
 	}
 	open, fail := context.WithCancelCause(context.Background())
-	r := &reader{source: s, window: reading.Window, inbox: inbox.New[uint64](open), fail: fail}
+	r := &reader{source: s, window: reading.Window, inbox: inbox.New[uint64](open), fail: fail, opened: time.Now()}
 	if err := connect(ctx, s.address, throttled{socket, r.inbox}, "restante ingest", r.consume); err != nil {
 		fail(err)
 		return nil, err
@@ -70,9 +75,10 @@ type reader struct {
 	channel *amqp.Channel
 	window  int
 	// inbox has each message's delivery tag, and last is that of the last one read.
-	inbox *inbox.Inbox[uint64]
-	last  uint64
-	fail  context.CancelCauseFunc
+	inbox  *inbox.Inbox[uint64]
+	last   uint64
+	fail   context.CancelCauseFunc
+	opened time.Time
 	// count is a question that has no answer yet, or nil. ready is the last answer.
 	count *count
 	ready int
@@ -139,7 +145,11 @@ func (r *reader) Backlog(ctx context.Context) (int64, error) {
 	}
 	answered, err := r.inbox.AwaitAnswer(ctx, r.count.answered)
 	if answered {
-		r.ready, err, r.count = r.count.queue.Messages, r.count.err, nil
+		r.ready, err = r.count.queue.Messages, r.count.err
+		if r.count.queue.Consumers > 1 && time.Since(r.opened) < deadConsumerTime {
+			r.ready = max(r.ready, 1)
+		}
+		r.count = nil
 	}
 	if answered && stale && err == nil {
 		return r.Backlog(ctx)

@@ -102,7 +102,7 @@ func failToStart(t *testing.T, restante *testserver.Restante) {
 		{[]string{"nats://secret@" + address + "/orders"}, exitFailure, "Authorization Violation"},
 		{[]string{"nats://secret@" + down.Addr() + "/orders", "--start-timeout", "200ms"}, exitFailure, "no connection within 200ms"},
 		{[]string{"nats://secret@" + address + "/orders?retries=3"}, exitUsage, `unknown option "retries"`},
-		{[]string{"ftp://me:secret@" + address}, exitUsage, "amqp://, nats://, kafka:// or mqtt://"},
+		{[]string{"ftp://me:secret@" + address}, exitUsage, "amqp://, nats://, kafka://, mqtt:// or stomp://"},
 		{[]string{"amqps://me:secret@" + address}, exitUsage, "?queue=NAME"},
 		{[]string{"kafka+tls://me:secret@" + address}, exitUsage, "must be a topic"},
 		{[]string{"mqtts://me:secret@" + address}, exitUsage, "must be a topic"},

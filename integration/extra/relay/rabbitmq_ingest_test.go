@@ -89,6 +89,7 @@ func (r rabbit) testIngest(t *testing.T) {
 	t.Run("properties carry over", r.properties)
 	t.Run("messages with one message_id stay apart", r.reusedID)
 	t.Run("a quorum queue's redelivery adds nothing", r.quorum)
+	t.Run("a queue is not empty while another consumer may hold messages", r.heldByAnother)
 	t.Run("a prefetch is bounded in bytes", r.largePrefetch)
 	t.Run("wrong settings end the start", func(t *testing.T) {
 		requireNoIngest(t, fixture.Must(rabbitmq.NewSource("amqp://me:secret@"+r.Addr()+"?queue=q")), "ACCESS_REFUSED")
@@ -152,6 +153,23 @@ func (r rabbit) quorum(t *testing.T) {
 	}
 	require.Equal(t, got[0].Message, got[1].Message)
 	require.Equal(t, []bool{true, false}, []bool{got[0].First, got[1].First})
+}
+
+func (r rabbit) heldByAnother(t *testing.T) {
+	s, queue := relaytest.NewSite(t), r.declare(t, nil)
+	r.publish(t, "", queue, amqp.Publishing{})
+	r.use(t, func(other *amqp.Channel) error {
+		fixture.Receive(t, "the message", fixture.Must(other.Consume(queue, "", false, false, false, false, nil)))
+		counts := 0
+		in := s.Ingest(r.source(queue), relay.IngestOptions{UntilEmpty: true, Progress: func(relay.Ingested) {
+			if counts++; counts == 3 {
+				other.Close()
+			}
+		}})
+		require.NoError(t, in.Wait())
+		require.Equal(t, 1, in.Stored)
+		return nil
+	})
 }
 
 // largePrefetch has 37 MiB, all within the prefetch's count.
