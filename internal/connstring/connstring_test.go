@@ -61,6 +61,7 @@ func understood() map[Engine][][2]string {
 			{"postgres://a:p@s?s#+@db", "host=db password=p@s?s#+ user=a"},
 			{`Host=db;Password="a;""b"" c"`, `host=db password=a;"b" c`},
 			{`password='a;b=c' host=db`, "host=db password=a;b=c"},
+			{`a.b=';' host=db`, "a.b=; host=db"},
 			{"Host=a:5433,b;Port=6432;Target Session Attributes=ReadWrite", "host=a,b port=5433,6432 target_session_attrs=read-write"},
 			{"postgres://localhost:5433/post?host=/run/postgresql", "database=post host=/run/postgresql port=5433"},
 			{"postgres://%2Frun%2Fpostgresql", "host=/run/postgresql"},
@@ -75,6 +76,7 @@ func understood() map[Engine][][2]string {
 			{"Host=db;Ssl Mode=Require;Trust Server Certificate=true", "host=db sslmode=require"},
 			{"Host=db;Ssl Mode=Require;Trust Server Certificate=false", "host=db sslmode=verify-full"},
 			{"Host=db;Ssl Mode=Disable;Trust Server Certificate=false", "host=db sslmode=disable"},
+			{"Host=db;Root Certificate=ca.pem", "host=db sslmode=verify-ca sslrootcert=ca.pem"},
 			{"jdbc:postgresql://db?ssl=true", "host=db sslmode=verify-full"},
 			{"jdbc:postgresql://db?ssl=true&sslfactory=org.postgresql.ssl.NonValidatingFactory", "host=db sslmode=require"},
 			{"postgres://db?sslmode=verify-full&ssl=true&sslmode=disable", "host=db sslmode=verify-full"},
@@ -140,6 +142,8 @@ func understood() map[Engine][][2]string {
 }
 
 func TestStringsAsPeopleHaveThem(t *testing.T) {
+	t.Setenv("PGSSLMODE", "")
+	t.Setenv("PGSERVICE", "")
 	for engine, cases := range understood() {
 		for _, c := range cases {
 			got, err := meaning(engine, c[0])
@@ -167,6 +171,8 @@ func refused() map[Engine][][2]string {
 			{"Host=db;Port=hunter2", "port"},
 			{"Host=db;SSL Mode=hunter2", `"SSL Mode" must be one of`},
 			{"Host=db;Check Certificate Revocation=true", "revocation"},
+			{"postgres://db?ssl.mode=require", `"ssl.mode" is unknown`},
+			{"postgres://db?a.b%20c=d", `"a.b c" is unknown`},
 			{"postgres://db?gssencmode=require", "gssencmode"},
 			{"postgres://db?sslidentity=a.p12", "PEM"},
 			{"jdbc:mysql://a:hunter2@db", "for MySql"},

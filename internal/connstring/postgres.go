@@ -3,6 +3,7 @@ package connstring
 import (
 	_ "embed"
 	"net/url"
+	"os"
 	"regexp"
 	"strings"
 	"time"
@@ -103,7 +104,7 @@ func splitPostgres(r *reading, text string) ([]setting, error) {
 		return splitURL(strings.NewReplacer("?", "%3F", "#", "%23").Replace(login)+rest[len(login):], databaseKey, url.PathUnescape)
 	case r.scheme.engine != "" && r.scheme.engine != PostgreSQL, text != "" && !isList(strings.ReplaceAll(text, ".", "_")):
 		return nil, notOurs(r.scheme, PostgreSQL, "postgres://user:password@host:port/database, or a list of settings")
-	case !strings.Contains(text, ";"), regexp.MustCompile(`(?s)^[a-z_]+\s*=\s*('(\\.|[^'\\])*'|[^\s;]*)(\s+\w+\s*=|$)`).MatchString(text):
+	case !strings.Contains(text, ";"), regexp.MustCompile(`(?s)^[a-z\d_.]+\s*=\s*('(\\.|[^'\\])*'|[^\s;]*)(\s+\w+\s*=|$)`).MatchString(text):
 		return splitKeywords(text)
 	}
 	r.list = true
@@ -122,7 +123,9 @@ type Postgres struct {
 // ReadPostgres reads a URL, libpq's keywords or an ADO.NET string.
 func ReadPostgres(text string) (Postgres, error) {
 	r, err := grammar{splitPostgres, postgresTable(), func(key string) bool {
-		return strings.Contains(key, ".") || isListed(postgresVariables, key) // an extension's variable has a dot
+		// An extension's variable has a dot. The server takes any such name, so none may look as if it were about TLS.
+		extension := regexp.MustCompile(`^\w+(\.\w+)+$`).MatchString(key) && !regexp.MustCompile(`(^|\.)(ssl|tls)`).MatchString(key)
+		return extension || isListed(postgresVariables, key)
 	}}.read(text)
 	if err != nil {
 		return Postgres{}, err
@@ -141,7 +144,12 @@ func ReadPostgres(text string) (Postgres, error) {
 		}
 	}
 	r.takePrismasAuthority("sslcert", "sslkey", "sslrootcert")
-	if level := r.tls.security(); level != Unstated {
+	level := r.tls.security()
+	modeElsewhere := r.values["service"]+os.Getenv("PGSERVICE")+os.Getenv("PGSSLMODE") != ""
+	if level == Unstated && r.values["sslrootcert"] != "" && !r.tls.trusted && !modeElsewhere {
+		level = VerifyCA // pgx's default would leave the authority unused
+	}
+	if level != Unstated {
 		r.values["sslmode"] = [...]string{
 			Disable: "disable", Allow: "allow", Prefer: "prefer", Require: "require", VerifyCA: "verify-ca", VerifyFull: "verify-full",
 		}[level]

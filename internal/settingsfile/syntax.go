@@ -63,6 +63,8 @@ func syntaxFault(text []byte) error {
 	switch {
 	case regexp.MustCompile(`(^|[\r\n]) *\t[^\r\n]*[\r\n]*$`).Match(text[:ends[i][1]]) && !isJSONLike(text):
 		problem = "the line is indented with a tab; YAML takes only spaces"
+	case parseError(bytes.ReplaceAll(text[:ends[i][1]], []byte("\u00a0"), []byte(" "))) != whole:
+		problem = "a no-break space, as from a web page, stands here or just above; type a plain one"
 	case strings.Contains(whole, "unknown anchor"): // the parser's message would quote what may be a password
 		problem = "a value begins with * but names no anchor; put it in quotes"
 	case parseError(regexp.MustCompile(`\$\{\w+\}`).ReplaceAll(text[:ends[i][1]], []byte("x"))) != whole:

@@ -25,6 +25,7 @@ func TestASyntaxErrorNamesTheLineOfTheMistake(t *testing.T) {
 		{users + "\ttls:\ndata:\n", 4, "indented with a tab"},
 		{"data:\n\tconnectionSettings:\n\t\t- name: a\n", 2, "indented with a tab"},
 		{"{\n\t// hunter2\n\t\"data\": {}\n}\n", 2, "a comment"},
+		{"data:\n  a:\u00a0b\n  c: d\n", 3, "no-break space"},
 		{"/* hunter2 */\n{}\n", 1, "a comment"},
 		{"{\n \"data\": {}, // hunter2\n \"serve\": {}\n}\n", 2, "a comment"},
 		{users + "    - password: 'hunter2\n  tls:\n", 4, invalid},
