@@ -230,6 +230,9 @@ func (d *sqlDriver) join(ctx context.Context, tx driver.Transaction) (*outbox, e
 		return nil, callers.refusal
 	}
 	o := &outbox{scope: d.newScope(), sender: callers.sender, taken: map[string]bool{}}
+	if d.spec.Shield != nil {
+		o.sender = d.spec.Shield(o.sender)
+	}
 	// A file without our tables refuses the lock. That error waits, since checkServer explains it better.
 	lockErr := o.run(ctx, &mappings.LockFile{})
 	if lockErr != nil && !hasFault(lockErr, engine.Refused) {

@@ -50,6 +50,7 @@ func dialect(check func(string) (string, error), connect func(context.Context, s
 		CheckDSN:        check,
 		Connect:         connect,
 		Inspect:         inspect(),
+		Shield:          func(callers engine.Sender) engine.Sender { return unlimited{callers} },
 		Hazards:         hazards(),
 		Replication:     replication,
 		Classify:        classify,

@@ -67,7 +67,23 @@ func literal(arg any) string {
 	}
 }
 
+// unlimited lifts a caller's ROWCOUNT and TEXTSIZE, which would cut writes and results short. The server puts
+// them back when sp_executesql returns. An outbox's statements without arguments give at most one short row.
+type unlimited struct{ engine.Sender }
+
+func (u unlimited) Send(ctx context.Context, statements []statement.Statement) error {
+	statements = slices.Clone(statements)
+	for i, s := range statements {
+		if s.SQL == execute {
+			statements[i].Args = append([]any{fmt.Sprint(liftLimits, s.Args[0])}, s.Args[1:]...)
+		}
+	}
+	return u.Sender.Send(ctx, statements)
+}
+
 const (
+	execute     = "sp_executesql"
+	liftLimits  = "SET ROWCOUNT 0; SET TEXTSIZE 2147483647;\n"
 	placeholder = "@p"
 	// shortBytes is the most that a varbinary holds without being a large object.
 	shortBytes = 8000
@@ -95,7 +111,7 @@ func bind(s statement.Statement) statement.Statement {
 		}
 		declarations[i] = placeholder + strconv.Itoa(i+1) + " " + kind
 	}
-	s.SQL, s.Args = "sp_executesql", append([]any{s.SQL, strings.Join(declarations, ",")}, s.Args...)
+	s.SQL, s.Args = execute, append([]any{s.SQL, strings.Join(declarations, ",")}, s.Args...)
 	return s
 }
 

@@ -146,3 +146,46 @@ func TestASQLiteConnectionsPragmasChangeNoResult(t *testing.T) {
 		}
 	})
 }
+
+func TestASQLServerTransactionsLimitsChangeNoResultAndStay(t *testing.T) {
+	on(t, []engine{onMSSQL}, func(s *site) {
+		store, queues := s.open(), []string{"a", "b", "c"}
+		apply := func(b *storage.Batch) {
+			tx, err := s.db().BeginTx(s.ctx, nil)
+			s.must.NoError(err)
+			defer tx.Rollback()
+			_, err = tx.ExecContext(s.ctx, "SET ROWCOUNT 1 SET TEXTSIZE 1 SET NOCOUNT ON")
+			s.must.NoError(err)
+			_, err = store.Outbox(database.Tx(tx)).Apply(s.ctx, b)
+			s.must.NoError(err)
+			var last int
+			s.must.NoError(tx.QueryRowContext(s.ctx,
+				"DECLARE @t TABLE (n int) INSERT @t SELECT n FROM (VALUES (1), (2)) AS v (n) SELECT COUNT(*) FROM @t").Scan(&last))
+			s.must.Equal(1, last, "the caller's limit still holds")
+			s.must.NoError(tx.Commit())
+		}
+		for _, name := range queues {
+			s.must.NoError(store.Subscribe(s.ctx, name, "news"))
+		}
+		var news storage.Batch
+		for _, id := range []string{"1", "2", "3"} {
+			news.Publish("news", storage.Message{ID: id, Body: []byte(strings.Repeat(id, 9000))})
+		}
+		apply(&news)
+		apply(&news) // all are duplicates
+		for _, name := range queues {
+			deliveries, err := store.Receive(s.ctx, name, storage.Max(10))
+			s.must.NoError(err)
+			s.must.Len(deliveries, 3)
+			var acks storage.Batch
+			for _, d := range deliveries {
+				s.must.Len(d.Body, 9000)
+				acks.Ack(d)
+			}
+			apply(&acks)
+			left, err := length(store.Peek(s.ctx, name))
+			s.must.NoError(err)
+			s.must.Zero(left)
+		}
+	})
+}

@@ -56,6 +56,8 @@ type Spec struct {
 	ConnectForTrial func(dsn string) (_ Pool, implied map[string]string, _ error)
 	// Inspect, unless nil, refuses the settings of a connection, as the ReadSettings command gives them.
 	Inspect func(settings map[string]string) error
+	// Shield, unless nil, wraps a caller's transaction, so that its session's settings change no result.
+	Shield func(callers Sender) Sender
 	// Hazards are looked for in the result of the ReadDurability command.
 	Hazards []Hazard
 	// Replication, unless nil, explains the result of the ReadReplication command.
