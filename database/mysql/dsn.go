@@ -63,6 +63,10 @@ func adapt(config *mysql.Config) error {
 	// The server ends the transaction of a process that has been paused or cut off, and so frees its rows.
 	config.Params["wait_timeout"] = cmp.Or(config.Params["wait_timeout"], "30")
 	// All that we store is bytes. In a character set the server takes as long to parse a body as to store it.
+	// The driver sets variables after the character set, and in one such as GBK its escapes would not hold.
+	for _, name := range []string{"character_set_client", "character_set_connection", "character_set_results", "collation_connection"} {
+		delete(config.Params, name)
+	}
 	return config.Apply(mysql.Charset("binary", ""))
 }
 
@@ -92,8 +96,8 @@ func secure(config *mysql.Config, said connstring.MySQLDatabase) error {
 	return said.Certificates.Load(config.TLS)
 }
 
-// refusesSetting reports whether a server does not know a session variable, or will not take its value.
+// refusesSetting reports whether a server does not know a session variable, or cannot read or will not take its value.
 func refusesSetting(err error) bool {
 	failure, answered := errors.AsType[*mysql.MySQLError](err)
-	return answered && slices.Contains([]uint16{1193, 1229, 1231, 1232, 1238}, failure.Number)
+	return answered && slices.Contains([]uint16{1064, 1115, 1193, 1229, 1231, 1232, 1238, 1273, 1298, 1621}, failure.Number)
 }

@@ -104,6 +104,23 @@ func TestAValueThatTheServerRefusesIsNoOutage(t *testing.T) {
 	})
 }
 
+func TestAMySQLVariableThatCannotBeSetIsTheDSNsFault(t *testing.T) {
+	on(t, mysqlFamily, func(s *site) {
+		for _, zone := range []string{"+01:00", "'Nowhere'"} { // the first lacks its quotes
+			s.must.ErrorIs(s.with("time_zone", zone).refusal(), storage.ErrInvalid, zone)
+		}
+	})
+}
+
+func TestAMySQLDSNsCharacterSetChangesNoBody(t *testing.T) {
+	on(t, mysqlFamily, func(s *site) {
+		const body = "\xbf'\xbf\\"
+		store := s.with("character_set_client", "gbk", "sessionVariables", "character_set_results=utf16").open()
+		s.send(store, body)
+		s.must.Equal(body, string(s.take(store, queue).Body))
+	})
+}
+
 func TestWhatAsksForTLSNeverGoesWithout(t *testing.T) {
 	on(t, []engine{onPostgres, onMariaDB}, func(s *site) {
 		for name, value := range map[string]string{"ssl-mode": "REQUIRED", "ssl": "true", "sslaccept": "strict", "requireSSL": "true"} {
