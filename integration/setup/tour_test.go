@@ -127,6 +127,9 @@ func (s *site) tourPartitions(store *storage.Store, open storage.Opener) {
 	s.must.Equal(1, stats[len(stats)-1].Ready)
 	partitions, err := store.Partitions(s.ctx)
 	s.must.NoError(err)
+	for i := range partitions {
+		partitions[i].HasConsumer = false // that depends on how long the tour has taken
+	}
 	s.must.Contains(partitions, storage.PartitionInfo{Partition: store.Partition(), Occupied: true})
 	s.must.NoError(store.Destroy(s.ctx))
 }
