@@ -69,7 +69,7 @@ func mysqlTable() table {
 		}, atLeast(Disable)),
 		"requiressl encrypt":      either(atLeast(Require), passOver),
 		"ssldisabled":             either(atLeast(Disable), atLeast(Prefer)),
-		"sslaccept":               all(sslAccept(), as("sslaccept")),
+		"sslaccept":               all(sslAccept(), atLeast(Require), as("sslaccept")), // on MySQL, Prisma then insists on TLS
 		"verifyservercertificate": either(checks(VerifyCA), trust),
 		"trustservercertificate":  either(trust, checks(VerifyFull)),
 		"sslverifycert":           either(atLeast(VerifyCA), trust),
@@ -225,6 +225,8 @@ func mysqlSecurity(r *reading, certificates serverurl.Certificates) Security {
 		return level
 	case r.tls.minVersion != 0:
 		return Require
+	case r.tls.versioned || r.tls.trusted:
+		return Prefer
 	case r.list || r.scheme.jdbc || r.scheme.name != "" && r.scheme.name != "mysql" && r.scheme.name != "mariadb":
 		return Prefer // as the libraries that write these do
 	default:

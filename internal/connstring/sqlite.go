@@ -92,8 +92,11 @@ func splitSQLite(r *reading, text string) ([]setting, error) {
 	} else if r.scheme.engine == SQLite {
 		text = strings.TrimPrefix(text, "//")
 	}
+	if regexp.MustCompile(`(?s)^(".*"|'.*')$`).MatchString(text) { // as a file of variables may leave them
+		return nil, errors.New("it is still inside quotes; take them away")
+	}
 	name, query, _ := strings.Cut(text, "?")
-	foreign := regexp.MustCompile(`(?i)://|^jdbc:|@(tcp6?|unix)\(|^[^/\\]{2,}:[^/\\]*@/|;[\w\s:]+=|\b(password|pwd|host|server|dbname|data source)\s*=`)
+	foreign := regexp.MustCompile(`(?i)://|^jdbc:|@(tcp6?|unix)\(|^[^/\\]{2,}:[^/\\]*@/|;[\w\s:]+=|;$|\b(password|pwd|host|server|dbname|data ?source)\s*=`)
 	if r.scheme.engine != "" && r.scheme.engine != SQLite || !strings.HasPrefix(name, "file:") && foreign.MatchString(name) {
 		return nil, errors.New("it is a URL or a connection string of another kind, not the path of a file")
 	}

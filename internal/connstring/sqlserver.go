@@ -93,8 +93,10 @@ func splitSQLServer(r *reading, text string) ([]setting, error) {
 	r.scheme, text = cutScheme(text)
 	rest, isURL := strings.CutPrefix(text, "//")
 	server, list, _ := strings.Cut(rest, ";")
+	// A URL's password may hold a semicolon. What comes before it is then no host and port, or the database follows the host.
+	inPassword := regexp.MustCompile(`^[^:;\[]*:(\d*[^\d;]|[^/?]*@[^;]*[?&](?i:database)=)`).MatchString(rest)
 	switch ours := r.scheme.engine == SQLServer; {
-	case ours && isURL && (r.scheme.jdbc || isList(list) && !strings.ContainsAny(server, "@/?")): // JDBC's form, which is Prisma's too
+	case ours && isURL && (r.scheme.jdbc || isList(list) && !strings.ContainsAny(server, "@/?") && !inPassword): // JDBC's form, which is Prisma's too
 		r.list, r.scheme.jdbc = true, true
 		host, port, err := splitAuthority(server)
 		if err != nil {

@@ -27,6 +27,8 @@ type demands struct {
 	level, checks Security
 	// on is a plain ssl=true, which verifies the server unless it is trusted.
 	on, trusted bool
+	// versioned is true if a version of TLS is named.
+	versioned bool
 	// minVersion is zero unless it is above Go's own.
 	minVersion uint16
 }
@@ -123,6 +125,7 @@ func tlsVersions(r *reading, s setting) error {
 	if !regexp.MustCompile(`^(1[0-3]?(,1[0-3]?)*)?$`).MatchString(list) {
 		return errors.New("must be a version such as TLSv1.2")
 	}
+	r.tls.versioned = r.tls.versioned || list != ""
 	if list == "13" {
 		r.tls.minVersion = tls.VersionTLS13
 	}
