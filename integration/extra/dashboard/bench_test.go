@@ -61,7 +61,9 @@ func benchmarkPages(b *testing.B, open storage.Opener, dsn string) {
 	require.NoError(b, err)
 	b.Run("find", func(b *testing.B) { benchmarkGet(b, pages, "/find?id=last", "id=last") })
 	b.Run("message", func(b *testing.B) { benchmarkGet(b, pages, "/message?queue=large&id=last", "Attempts") })
-	b.Run("search", func(b *testing.B) { benchmarkGet(b, pages, "/search?queue=large&by=body&text=absent", "Search further") })
+	b.Run("search", func(b *testing.B) {
+		benchmarkGet(b, pages, "/search?queue=large&by=body&text=absent", "Search further")
+	})
 
 	registry := prometheus.NewRegistry()
 	require.NoError(b, registry.Register(metrics.NewCollector(store, metrics.Options{})))
