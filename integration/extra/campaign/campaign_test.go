@@ -59,8 +59,13 @@ func runBeside(t *testing.T, c config, serve bool) *result {
 		t.Skip("a campaign takes many seconds")
 	}
 	t.Parallel()
+	return runSeed(t, c, serve, 1)
+}
+
+func runSeed(t *testing.T, c config, serve bool, seed uint64) *result {
+	t.Helper()
 	require.True(t, c.choose(testEngines()))
-	c.seed, c.timeout, c.folder, c.progress = 1, 12*time.Minute, t.TempDir(), io.Discard
+	c.seed, c.timeout, c.folder, c.progress = seed, 12*time.Minute, t.TempDir(), io.Discard
 	var err error
 	if serve {
 		c.restante, err = builtRestante()
@@ -110,9 +115,15 @@ func TestServeKeepsThePromisesThroughEachKindOfFault(t *testing.T) {
 }
 
 func TestABrokerThatConfirmsBeforeItSyncsIsCaught(t *testing.T) {
-	// The kills fall where they may: on a send, or on the acknowledgement of one that had reached the disk.
-	violations := runServed(t, "unsynced", 7, 3000).report.Violations
-	assert.Positive(t, violations[check.Lost].Count+violations[check.CameBack].Count)
+	// The kills fall where they may: on a send, on the acknowledgement of one that had reached the disk, or on neither.
+	caught := func(r *result) bool {
+		return r.report.Violations[check.Lost].Count+r.report.Violations[check.CameBack].Count > 0
+	}
+	c := config{engineName: "unsynced", faults: 7, messages: 3000}
+	for r, seed := runBeside(t, c, true), uint64(2); !caught(r); seed++ {
+		require.Less(t, seed, uint64(6), "no campaign caught it")
+		r = runSeed(t, c, true, seed)
+	}
 }
 
 func TestAStoreThatConfirmsBeforeItCommitsIsCaught(t *testing.T) {

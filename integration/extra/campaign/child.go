@@ -16,8 +16,9 @@ type child struct {
 	// dismiss makes its end expected.
 	dismiss context.CancelFunc
 	// ended is closed once exit is set.
-	ended chan struct{}
-	exit  error
+	ended   chan struct{}
+	exit    error
+	logPath string
 }
 
 // spawn starts cmd, with its standard error in the file logPath, and has read
@@ -38,16 +39,20 @@ func spawn(cmd *exec.Cmd, logPath string, read func(life context.Context, output
 		return nil, err
 	}
 	life, dismiss := context.WithCancel(context.Background())
-	c := &child{process: cmd.Process, dismiss: dismiss, ended: make(chan struct{})}
+	c := &child{process: cmd.Process, dismiss: dismiss, ended: make(chan struct{}), logPath: logPath}
 	go func() {
 		defer close(c.ended)
 		read(life, output)
 		if c.exit = cmd.Wait(); life.Err() == nil {
-			text, _ := os.ReadFile(logPath)
-			fail(fmt.Errorf("a process ended by itself (%v); %s ends:\n%s", cmd.ProcessState, logPath, text[max(0, len(text)-8192):]))
+			fail(fmt.Errorf("a process ended by itself (%v); %s", cmd.ProcessState, c.logEnd()))
 		}
 	}()
 	return c, nil
+}
+
+func (c *child) logEnd() string {
+	text, _ := os.ReadFile(c.logPath) // only to explain a failure
+	return fmt.Sprintf("%s ends:\n%s", c.logPath, text[max(0, len(text)-8192):])
 }
 
 // kill sends SIGKILL, and waits for the end.
@@ -65,7 +70,10 @@ func (c *child) terminate(ctx context.Context) error {
 	}
 	select {
 	case <-c.ended:
-		return c.exit
+		if c.exit != nil {
+			return fmt.Errorf("%w; %s", c.exit, c.logEnd())
+		}
+		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
