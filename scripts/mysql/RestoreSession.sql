@@ -1,1 +1,2 @@
-SET {restore_settings};
+SET sql_mode = @restante_mode, sql_select_limit = @restante_limit, unique_checks = @restante_unique, sql_auto_is_null = @restante_null,
+  sql_big_selects = @restante_big, max_sort_length = @restante_sort, sql_safe_updates = @restante_safe;
