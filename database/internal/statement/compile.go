@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/restante-mq/restante/mappings"
 )
@@ -42,19 +43,19 @@ func (s Syntax) folders() []string {
 	return []string{s.Folder, s.Base, "shared"}
 }
 
-// Renderer holds a dialect's compiled scripts.
+// Renderer holds a dialect's scripts.
 type Renderer struct {
 	syntax Syntax
 	// schema is quoted, or empty.
-	schema  string
-	table   *regexp.Regexp
-	scripts map[reflect.Type][]template
+	schema string
+	table  *regexp.Regexp
+	// scripts compiles each at its first use, since most programs use few of them.
+	scripts map[reflect.Type]func() ([]template, error)
 }
 
-// Compile reads the script of every command in the catalogue, and checks its
-// macros and parameters. Tables are qualified with schema unless that is empty.
+// Compile reads the macros for the scripts of the catalogue. Tables are qualified with schema unless that is empty.
 func Compile(files fs.FS, syntax Syntax, schema string) (*Renderer, error) {
-	if !regexp.MustCompile(`^([A-Za-z_][\w-]{0,62})?$`).MatchString(schema) {
+	if !regexp.MustCompile(`^([A-Za-z_][\w-]*)?$`).MatchString(schema) || len(schema) > 63 {
 		return nil, fmt.Errorf("schema name %q is not a letter or _ followed by up to 62 letters, digits, _ or -", schema)
 	}
 	return CompileFound(files, syntax, schema)
@@ -62,7 +63,10 @@ func Compile(files fs.FS, syntax Syntax, schema string) (*Renderer, error) {
 
 // CompileFound is [Compile] for the schema in which the engine has found the tables, whose name may be any text.
 func CompileFound(files fs.FS, syntax Syntax, schema string) (*Renderer, error) {
-	r := &Renderer{syntax: syntax, table: regexp.MustCompile(`\s(restante_[a-z]+|"?Messaging_Message)\b`), scripts: map[reflect.Type][]template{}}
+	r := &Renderer{
+		syntax: syntax, table: regexp.MustCompile(`\s(restante_[a-z]+|"?Messaging_Message)\b`),
+		scripts: map[reflect.Type]func() ([]template, error){},
+	}
 	if schema != "" {
 		opening, closing := syntax.Quotes[:1], syntax.Quotes[1:]
 		r.schema = opening + strings.ReplaceAll(schema, closing, closing+closing) + closing
@@ -72,21 +76,47 @@ func CompileFound(files fs.FS, syntax Syntax, schema string) (*Renderer, error) 
 		return nil, err
 	}
 	for _, command := range mappings.Catalogue() {
-		var templates []template
-		script, err := readScript(files, syntax.folders(), mappings.NameOf(command))
-		if err == nil {
-			templates, err = parser.parse(script, command)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s script %s: %w", syntax.Folder, mappings.NameOf(command), err)
-		}
-		for i := range templates {
-			r.applySchema(&templates[i])
-			r.cacheText(&templates[i], command)
-		}
-		r.scripts[reflect.TypeOf(command)] = templates
+		r.scripts[reflect.TypeOf(command)] = sync.OnceValues(func() ([]template, error) { return r.compile(files, parser, command) })
 	}
 	return r, nil
+}
+
+// compile reads a command's script, and checks its macros and parameters.
+func (r *Renderer) compile(files fs.FS, parser parser, command mappings.Command) (templates []template, _ error) {
+	script, err := readScript(files, r.syntax.folders(), mappings.NameOf(command))
+	if err == nil {
+		templates, err = parser.parse(script, command)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s script %s: %w", r.syntax.Folder, mappings.NameOf(command), err)
+	}
+	for i := range templates {
+		r.applySchema(&templates[i])
+		r.cacheText(&templates[i], command)
+	}
+	return templates, nil
+}
+
+// Check compiles every script.
+func (r *Renderer) Check() (err error) {
+	for _, compile := range r.scripts {
+		_, failure := compile()
+		err = errors.Join(err, failure)
+	}
+	return err
+}
+
+// templates gives, for a script that does not compile, a statement that the engine refuses with the reason.
+func (r *Renderer) templates(command mappings.Command) []template {
+	compile := r.scripts[reflect.TypeOf(command)]
+	if compile == nil {
+		return nil
+	}
+	templates, err := compile()
+	if err != nil {
+		return []template{{sql: err.Error()}}
+	}
+	return templates
 }
 
 // Qualify puts the schema before each table's name that follows white space. A table is named

@@ -133,7 +133,9 @@ func TestAFaultyScriptIsNamedWithItsFault(t *testing.T) {
 		"{loop};":                              "endless",
 	} {
 		given := texts{"own/InsertMessages.sql": script, "own/macros.txt": "outer = {inner}\nloop = x {loop}"}
-		_, err := statement.Compile(given.files(), plain(), "")
+		renderer := compile(t, given, plain(), "")
+		err := renderer.Check()
+		assert.Equal(t, []string{err.Error()}, sqlOf(renderer.Render(nil, &mappings.InsertMessages{})), "it must not pass for an empty script")
 		assert.ErrorContains(t, err, "own script InsertMessages", script)
 		assert.ErrorContains(t, err, fault, script)
 	}
@@ -143,7 +145,10 @@ func TestAMissingFileIsAnError(t *testing.T) {
 	for _, name := range []string{"shared/Commit.sql", "shared/macros.txt", "own/macros.txt"} {
 		files := texts{}.files()
 		delete(files, name)
-		_, err := statement.Compile(files, plain(), "")
+		renderer, err := statement.Compile(files, plain(), "")
+		if err == nil {
+			err = renderer.Check()
+		}
 		assert.ErrorIs(t, err, fs.ErrNotExist)
 		assert.ErrorContains(t, err, name)
 	}

@@ -17,7 +17,7 @@ const sampleRows = 2
 // Before each is a comment for each placeholder, with its parameter's name and type.
 func (r *Renderer) Describe(command mappings.Command) string {
 	var statements []string
-	for _, t := range r.scripts[reflect.TypeOf(command)] {
+	for _, t := range r.templates(command) {
 		var names []string
 		b := builder{numbered: r.syntax.Numbered, fields: reflect.ValueOf(command).Elem(), added: func(p *part, row int) {
 			name := p.name

@@ -27,7 +27,7 @@ type Statement struct {
 // empty list is left out.
 func (r *Renderer) Render(statements []Statement, command mappings.Command) []Statement {
 	value := reflect.ValueOf(command)
-	templates := r.scripts[value.Type()]
+	templates := r.templates(command)
 	for i := range templates {
 		t := &templates[i]
 		if t.list == nil {

@@ -81,6 +81,7 @@ func TestEachCommandCompilesAndDeclaresItsRowsInEachDialect(t *testing.T) {
 		t.Run(dialect, func(t *testing.T) {
 			renderer, err := statement.Compile(scripts.Files(), statement.Syntax{Folder: dialect, Base: baseOf(dialect), Quotes: `""`, MaxRows: 1, MaxArgs: 100}, "post")
 			require.NoError(t, err)
+			require.NoError(t, renderer.Check())
 			for _, command := range mappings.Catalogue() {
 				file, text := scriptOf(dialect, command)
 				assert.Regexp(t, `^$|;$`, text, "%s does not end its last statement", file)
