@@ -104,7 +104,8 @@ func (db *database) reclaim() {
 		if size, err := db.EstimateDiskUsage(first, last); err != nil || size > 2*uint64(freed) {
 			return
 		}
-		if db.Compact(db.garbage.ctx, first, last, false) == nil {
+		// Pebble panics if a compaction is cancelled while it waits for its turn.
+		if db.Compact(context.WithoutCancel(db.garbage.ctx), first, last, false) == nil {
 			db.garbage.bytes.Add(-freed)
 		}
 	}
