@@ -18,24 +18,32 @@ type backlog struct {
 	pile func(ctx context.Context, store *storage.Store, count int) error
 	// passing says that receiving clears the pile, so the first round is judged as well.
 	passing bool
+	// target, unless nil, is a row that judges one figure more strictly than the rest.
+	target func(this, small backlogSummary) []string
 }
 
 func allBacklogs() []backlog {
 	return []backlog{
 		{name: "small"},
-		{name: "pending", pile: func(ctx context.Context, store *storage.Store, count int) error {
+		{name: "pending", target: sendsKept, pile: func(ctx context.Context, store *storage.Store, count int) error {
 			return fill(ctx, store, storage.Message{}, count-count/10)
 		}},
 		{name: "delayed", pile: func(ctx context.Context, store *storage.Store, count int) error {
 			return fill(ctx, store, storage.Message{Delay: 24 * time.Hour}, count)
 		}},
-		{name: "expired", pile: pileExpired, passing: true},
+		{name: "expired", pile: pileExpired, passing: true, target: firstMessageSoon},
 		{name: "dead", pile: pileDead},
 	}
 }
 
-func fill(ctx context.Context, store *storage.Store, template storage.Message, count int) error {
-	return workload.Fill(ctx, restante{Restante: workload.Restante{Store: store}, template: template}, workload.Settings{Backlog: count})
+func sendsKept(this, small backlogSummary) []string {
+	kept := this.send / small.send
+	return append([]string{"Sends behind the pending", times(kept)}, atLeast(kept, 0.9, "x")...)
+}
+
+func firstMessageSoon(this, _ backlogSummary) []string {
+	seconds := this.firstMessage / 1000
+	return append([]string{"The first message behind the expired", number(seconds) + " s"}, atMost(seconds, 1, " s")...)
 }
 
 func pileExpired(ctx context.Context, store *storage.Store, count int) error {
@@ -111,12 +119,10 @@ func (b *bench) fillBacklog(ctx context.Context, s site, dsn string, backlog bac
 }
 
 func (b *bench) probeBacklog(ctx context.Context, s site, dsn string) (probeResult, error) {
-	result, err := b.probeInChild(ctx, probeRequest{
+	return b.probeInChild(ctx, probeArgument, probeRequest{
 		Engine: s.name, DSN: dsn, Duration: b.settings.Duration, Producers: b.settings.Producers, Handlers: b.settings.Handlers,
-		Messages: min(b.settings.Backlog, b.pile/20), OwnConsumers: b.ownConsumers, Profile: b.cpuProfile,
+		Messages: min(b.settings.Backlog, b.pile/20),
 	})
-	b.profiler.parts = append(b.profiler.parts, result.Profiles...)
-	return result, err
 }
 
 // backlogSummary is the figures of one backlog over its rounds.
@@ -147,6 +153,7 @@ func (b *bench) printBacklogs(s site, backlogs []backlog, probes [][]probeResult
 	b.print("\"First\" is the first round, the only one sure to meet the expired pile. Memory is the highest, and the rest are medians. ")
 	b.print("Targets: %gx the small backlog's rates, under %d MB, and no longer to open.\n", keptRate, mostMB)
 	rows := [][]string{{"Backlog", "Open, ms", "First message, ms", "First receive/s", "Receive/s", "Send/s", "Peak RSS, MB", "Rates met", "Memory met"}}
+	targets := [][]string{{"Case", "Figure", "Target", "Met"}}
 	small := summarize(probes[0])
 	for i, backlog := range backlogs {
 		this := summarize(probes[i])
@@ -169,6 +176,12 @@ func (b *bench) printBacklogs(s site, backlogs []backlog, probes [][]probeResult
 			label, beside(this.open, small.open), number(this.firstMessage), beside(this.firstReceive, small.firstReceive),
 			beside(this.receive, small.receive), beside(this.send, small.send), cmp.Or(peak, "unknown"), ratesMet, memoryMet,
 		})
+		if backlog.target != nil {
+			targets = append(targets, backlog.target(this, small))
+		}
 	}
 	b.printTable(1, rows)
+	if len(targets) > 1 {
+		b.printTable(1, targets)
+	}
 }

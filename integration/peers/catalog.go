@@ -30,6 +30,11 @@ func allMeasurements() []measurement {
 		{name: "keys", rounds: 5, run: (*bench).measureKeys},
 		{name: "work", rounds: 9, run: (*bench).measureWork},
 		{name: "soak", engines: []string{"postgres"}, run: (*bench).soak},
+		{name: "held", engines: []string{"postgres", "mariadb"}, run: (*bench).measureHeld},
+		{name: "counts", engines: []string{"sqlite", "postgres", "mariadb"}, rounds: 5, run: (*bench).measureCounts},
+		{name: "purge", engines: []string{"sqlite", "postgres", "mariadb"}, rounds: 3, run: (*bench).measurePurge},
+		{name: "round-trip", engines: []string{"postgres", "mariadb"}, rounds: 3, run: (*bench).measureRoundTrip},
+		{name: "processes", engines: []string{"postgres", "mariadb"}, rounds: 3, run: (*bench).measureProcesses},
 		{name: "reach", engines: []string{"journal"}, run: (*bench).measureReach},
 		{name: "space", engines: []string{"sqlite"}, run: (*bench).measureSpace},
 	}

@@ -22,6 +22,10 @@ type contender struct {
 	// lateAcks says that acknowledgements trail far behind the handlers. A drain
 	// cut short would leave their work uncounted, so it gets four times as long.
 	lateAcks bool
+	// spansProcesses says that several processes can share a queue on a server.
+	spansProcesses bool
+	// polls says that it heeds the config's poll.
+	polls bool
 	// run, unless nil, replaces the workload's own Run.
 	run func(ctx context.Context, s workload.System, settings workload.Settings) (workload.Result, error)
 }

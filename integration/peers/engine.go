@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"runtime"
 
 	"github.com/restante-mq/restante/storage"
@@ -17,11 +18,20 @@ type engine struct {
 	start  func(ctx context.Context) (host, error)
 	// sizes returns the space that a database takes, by table or file.
 	sizes func(ctx context.Context, dsn string) (map[string]int64, error)
-	// holdSnapshot, unless nil, begins a transaction that goes on seeing the present rows.
-	holdSnapshot func(ctx context.Context, db *sql.DB) (*sql.Tx, error)
+	// keepsOldRows says that writers go on beside a long transaction, for which the server keeps what they delete.
+	keepsOldRows bool
 	// sql is nil unless the engine speaks it.
 	sql     *sqlDialect
 	targets []target
+}
+
+func engineNamed(name string) (engine, error) {
+	for _, e := range allEngines() {
+		if e.name == name {
+			return e, nil
+		}
+	}
+	return engine{}, fmt.Errorf("no engine is named %q", name)
 }
 
 // host makes empty databases.
@@ -38,6 +48,8 @@ type sqlDialect struct {
 	createTable string
 	// numbered says that parameters are $1, $2 and so on, and not question marks.
 	numbered bool
+	// settle, unless empty, waits for the work that the server has put off.
+	settle string
 }
 
 // site is an engine that has been started.
@@ -54,6 +66,23 @@ func (s site) withDatabase(ctx context.Context, use func(dsn string) error) erro
 	}
 	runtime.GC() // no run pays for the garbage of the one before
 	return errors.Join(use(dsn), drop())
+}
+
+// withSettledDatabase is withDatabase on a server that has finished clearing up after the run before.
+func (s site) withSettledDatabase(ctx context.Context, use func(dsn string) error) error {
+	return s.withDatabase(ctx, func(dsn string) error {
+		if s.sql != nil && s.sql.settle != "" {
+			db, err := s.sql.connect(ctx, dsn, 1)
+			if err != nil {
+				return err
+			}
+			_, err = db.ExecContext(ctx, s.sql.settle)
+			if err = errors.Join(err, db.Close()); err != nil {
+				return err
+			}
+		}
+		return use(dsn)
+	})
 }
 
 // openAll opens every connection of a pool, so that no run is charged for logging in.

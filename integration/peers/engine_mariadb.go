@@ -19,10 +19,12 @@ func mariadbEngine() engine {
 		start: func(ctx context.Context) (host, error) {
 			return testserver.Launch(ctx, testserver.MariaDB, testserver.Setting("innodb-buffer-pool-size", "1G"))
 		},
-		sizes: mariadbSizes,
+		sizes:        mariadbSizes,
+		keepsOldRows: true,
 		sql: &sqlDialect{
 			connect:     connectMariaDB,
 			createTable: `CREATE TABLE messages (id BIGINT PRIMARY KEY, queue VARCHAR(64) NOT NULL, body LONGBLOB NOT NULL)`,
+			settle:      `SET GLOBAL innodb_max_purge_lag_wait = 0`,
 		},
 		targets: append([]target{
 			{workload: "one", system: "watermill", ratio: 0.7},

@@ -19,7 +19,7 @@ func postgresEngine() engine {
 			return testserver.Launch(ctx, testserver.Postgres, testserver.Setting("shared_buffers", "1GB"))
 		},
 		sizes:        postgresSizes,
-		holdSnapshot: holdPostgresSnapshot,
+		keepsOldRows: true,
 		sql: &sqlDialect{
 			connect:     connectPostgres,
 			createTable: `CREATE TABLE messages (id bigint PRIMARY KEY, queue text NOT NULL, body bytea NOT NULL)`,
@@ -80,12 +80,4 @@ func postgresSizes(ctx context.Context, dsn string) (map[string]int64, error) {
 	return querySizes(ctx, db, `
 		SELECT relname::text, pg_table_size(relid) FROM pg_stat_user_tables UNION ALL
 		SELECT relname || ' indexes', pg_indexes_size(relid) FROM pg_stat_user_tables`)
-}
-
-func holdPostgresSnapshot(ctx context.Context, db *sql.DB) (*sql.Tx, error) {
-	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true})
-	if err == nil {
-		_, err = tx.ExecContext(ctx, `SELECT 1`) // the first query takes the snapshot
-	}
-	return tx, err
 }

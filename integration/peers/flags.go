@@ -27,6 +27,7 @@ type config struct {
 	settings     workload.Settings
 	ownConsumers bool
 	connections  int
+	poll         time.Duration
 	cpuProfile   string
 
 	backlogs      []backlog
@@ -35,18 +36,26 @@ type config struct {
 	minutes       int
 	minute        time.Duration
 	snapshot      span
+
+	holds     []hold
+	loads     []load
+	counted   int
+	roundTrip time.Duration
+	processes int
+	rate      int
 }
 
 // parseFlags reports its errors on stderr.
 func parseFlags(args []string, stderr io.Writer) (config, error) {
 	c := config{measurements: allMeasurements()[:1], workloads: workload.All(), contenders: allContenders(), backlogs: allBacklogs()}
+	c.poll, c.holds, c.loads = pollInterval, allHolds(), allLoads()
 	flags := flag.NewFlagSet("peers", flag.ContinueOnError)
 	flags.SetOutput(stderr)
 	choose(flags, "measure", "compare", &c.measurements, allMeasurements(), func(m measurement) string { return m.name })
 	choose(flags, "engines", "those that suit the measurement", &c.engines, allEngines(), func(e engine) string { return e.name })
 	choose(flags, "workloads", "all", &c.workloads, workload.All(), func(w workload.Workload) string { return w.Name })
 	choose(flags, "systems", "all", &c.contenders, allContenders(), func(c contender) string { return c.name })
-	flags.Func("rounds", "the `number` of rounds (default 9 for compare and work, 5 for backlog and keys, 3 for fanout)", setPositive(&c.chosenRounds))
+	flags.Func("rounds", "the `number` of rounds (default 9 for compare and work, 5 for backlog, keys and counts, 3 for the rest that have rounds)", setPositive(&c.chosenRounds))
 	flags.BoolVar(&c.everyRound, "every-round", false, "run every system in every round, even where no target needs it")
 	flags.DurationVar(&c.settings.Duration, "duration", workload.DefaultDuration, "the `time` of one run; a third of it for wake")
 	positive(flags, "producers", &c.settings.Producers, workload.DefaultProducers, "concurrent producers")
@@ -56,11 +65,17 @@ func parseFlags(args []string, stderr io.Writer) (config, error) {
 	positive(flags, "connections", &c.connections, 64, "connections in a peer's pool, on a server")
 	flags.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of the timed parts of Restante's runs to `file`")
 	choose(flags, "backlogs", "all", &c.backlogs, allBacklogs(), func(b backlog) string { return b.name })
-	positive(flags, "pile", &c.pile, 1_000_000, "messages in a large backlog; a small one, and a fill in space, has a tenth")
+	positive(flags, "pile", &c.pile, 1_000_000, "messages in a large backlog or purge; a small one, and a fill in space, has a tenth")
 	positive(flags, "subscriptions", &c.subscriptions, 10_000, "subscriptions that do not match, in fanout")
-	positive(flags, "minutes", &c.minutes, 10, "minutes of soak")
-	flags.DurationVar(&c.minute, "minute", time.Minute, "the `time` that a minute of soak lasts")
-	flags.Func("snapshot", "hold an old PostgreSQL snapshot through these `minutes` of soak, such as 3-6", c.snapshot.set)
+	positive(flags, "minutes", &c.minutes, 10, "minutes of soak, or of a held transaction")
+	flags.DurationVar(&c.minute, "minute", time.Minute, "the `time` that a minute of soak or held lasts")
+	flags.Func("snapshot", "hold an old snapshot through these `minutes` of soak, such as 3-6", c.snapshot.set)
+	choose(flags, "holds", "all", &c.holds, allHolds(), func(h hold) string { return h.name })
+	choose(flags, "loads", "all", &c.loads, allLoads(), func(l load) string { return l.name })
+	positive(flags, "counted", &c.counted, 10_000_000, "messages in counts, to compare with 100,000 or a tenth, whichever is less")
+	flags.DurationVar(&c.roundTrip, "round-trip", time.Millisecond, "the `time` that round-trip adds to each exchange with the server")
+	positive(flags, "processes", &c.processes, 16, "processes that share the producers and handlers, in processes")
+	positive(flags, "rate", &c.rate, 1000, "messages a second at which round-trip and processes measure latency")
 	if err := flags.Parse(args); err != nil {
 		return c, err
 	}
@@ -77,8 +92,10 @@ func (c config) check(arguments []string) error {
 		return fmt.Errorf("%q is not a flag; see -h", arguments[0])
 	case min(c.settings.Duration, c.minute) < time.Millisecond:
 		return errors.New("-duration and -minute must be a millisecond or more")
-	case c.pile < 100:
-		return errors.New("-pile must be 100 or more")
+	case min(c.pile, c.counted) < 100:
+		return errors.New("-pile and -counted must be 100 or more")
+	case c.roundTrip <= 0:
+		return errors.New("-round-trip must be above 0")
 	case c.snapshot.last > c.minutes:
 		return errors.New("-snapshot goes past the last of the -minutes")
 	}

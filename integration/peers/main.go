@@ -5,6 +5,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -12,7 +13,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"slices"
 	"syscall"
 )
 
@@ -25,8 +25,8 @@ func main() {
 
 // run is the whole program, and returns its exit code.
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	if slices.Equal(args, []string{probeArgument}) {
-		return exitCode(serveProbe(ctx, os.Stdin, stdout), stderr)
+	if serve := roleFor(args); serve != nil {
+		return exitCode(serve(ctx, json.NewDecoder(os.Stdin), json.NewEncoder(stdout)), stderr)
 	}
 	c, err := parseFlags(args, stderr)
 	switch {

@@ -15,7 +15,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if len(os.Args) == 2 && os.Args[1] == probeArgument {
+	if roleFor(os.Args[1:]) != nil {
 		main()
 	}
 	m.Run()
@@ -60,7 +60,7 @@ func TestCPUProfile(t *testing.T) {
 }
 
 func TestWrongUsage(t *testing.T) {
-	for _, args := range []string{"-engines oracle", "-systems restante,", "-rounds 0", "-duration 0", "-pile 5", "-snapshot 3", "-snapshot 4-11", "compare"} {
+	for _, args := range []string{"-engines oracle", "-systems restante,", "-rounds 0", "-duration 0", "-pile 5", "-counted 5", "-round-trip 0", "-snapshot 3", "-snapshot 4-11", "compare"} {
 		var stdout, stderr strings.Builder
 		assert.Equal(t, 2, run(t.Context(), strings.Fields(args), &stdout, &stderr), args)
 		assert.Empty(t, stdout.String())
@@ -107,6 +107,7 @@ func TestBacklogs(t *testing.T) {
 	for _, row := range []string{"100 pending", "1,000 pending", "1,000 delayed", "1,000 expired", "1,000 dead"} {
 		assert.Contains(t, tables, "| "+row)
 	}
+	assert.Regexp(t, `(?s)\| Sends behind the pending.* ≥ 0.9x.*\| The first message behind the expired.* ≤ 1 s`, tables)
 }
 
 func TestFanOut(t *testing.T) {

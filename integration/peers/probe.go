@@ -1,15 +1,11 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
-	"slices"
 	"strings"
 	"time"
 
@@ -23,7 +19,7 @@ const probeArgument = "probe-backlog"
 
 // probeRequest goes to the probe's standard input, as JSON.
 type probeRequest struct {
-	Engine, DSN         string
+	Engine, DSN, Load   string
 	Duration            time.Duration
 	Producers, Handlers int
 	Messages            int
@@ -39,35 +35,22 @@ type probeResult struct {
 	Profiles           [][]byte
 }
 
-func (b *bench) probeInChild(ctx context.Context, request probeRequest) (result probeResult, err error) {
-	self, err := os.Executable()
-	if err != nil {
-		return result, err
-	}
-	input, err := json.Marshal(request)
-	if err != nil {
-		return result, err
-	}
-	child := exec.CommandContext(ctx, self, probeArgument)
-	child.Stdin, child.Stderr = bytes.NewReader(input), b.stderr
-	output, err := child.Output()
-	if err != nil {
-		return result, fmt.Errorf("the probe: %w", err)
-	}
-	return result, json.Unmarshal(output, &result)
+func serveProbe(ctx context.Context, stdin *json.Decoder, stdout *json.Encoder) error {
+	return answerProbe(ctx, stdin, stdout, probe)
 }
 
-func serveProbe(ctx context.Context, stdin io.Reader, stdout io.Writer) error {
+// answerProbe opens the store that a request names, and has probe fill in the rest of the result.
+func answerProbe(ctx context.Context, stdin *json.Decoder, stdout *json.Encoder, probe func(context.Context, *storage.Store, probeRequest, *probeResult) error) error {
 	var request probeRequest
-	if err := json.NewDecoder(stdin).Decode(&request); err != nil {
+	if err := stdin.Decode(&request); err != nil {
 		return err
 	}
-	engines := slices.DeleteFunc(allEngines(), func(e engine) bool { return e.name != request.Engine })
-	if len(engines) == 0 {
-		return fmt.Errorf("no engine is named %q", request.Engine)
+	e, err := engineNamed(request.Engine)
+	if err != nil {
+		return err
 	}
 	started := time.Now()
-	store, err := openStore(ctx, engines[0], request.DSN, storage.Options{})
+	store, err := openStore(ctx, e, request.DSN, storage.Options{})
 	if err != nil {
 		return err
 	}
@@ -76,7 +59,7 @@ func serveProbe(ctx context.Context, stdin io.Reader, stdout io.Writer) error {
 		return err
 	}
 	result.PeakBytes = peakResidentBytes()
-	return json.NewEncoder(stdout).Encode(result)
+	return stdout.Encode(result)
 }
 
 // probe leaves as many messages ready as it found, for the next round.

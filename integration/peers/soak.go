@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"strconv"
@@ -26,17 +25,23 @@ func (s *span) set(text string) error {
 
 // soak runs through without a pause, and notes the rate and sizes of each minute.
 func (b *bench) soak(ctx context.Context, s site) error {
-	if b.snapshot.first > 0 && s.holdSnapshot == nil {
+	if b.snapshot.first > 0 && !s.keepsOldRows {
 		return errors.New("-snapshot is not for this engine")
 	}
 	settings := b.settings
 	settings.Duration, settings.Profile = b.minute, b.profiler.start
 	var minutes []workload.Result
 	var sizes []map[string]int64
-	err := s.withStore(ctx, func(store *storage.Store, dsn string) error {
-		reader := oldReader{site: s, dsn: dsn}
-		defer reader.release()
-		if err := reader.hold(ctx, b.snapshot.has(1)); err != nil {
+	err := s.withStore(ctx, func(store *storage.Store, dsn string) (err error) {
+		reader := bystander{site: s, dsn: dsn}
+		defer func() { err = errors.Join(err, reader.end()) }()
+		prepare := func(minute int) error {
+			if b.snapshot.has(minute) {
+				return reader.begin(ctx, snapshotHold())
+			}
+			return reader.end()
+		}
+		if err := prepare(1); err != nil {
 			return err
 		}
 		system := newRestante(store, b.ownConsumers)
@@ -44,7 +49,7 @@ func (b *bench) soak(ctx context.Context, s site) error {
 			size, err := s.sizes(ctx, dsn)
 			minutes, sizes = append(minutes, result), append(sizes, size)
 			b.progress("%s soak %d/%d %s  %s MB", s.name, len(minutes), b.minutes, describe(result), number(megabytes(total(size))))
-			return errors.Join(err, reader.hold(ctx, b.snapshot.has(len(minutes)+1)))
+			return errors.Join(err, prepare(len(minutes)+1))
 		})
 	})
 	if len(minutes) > 0 { // even after an interruption
@@ -65,37 +70,4 @@ func (b *bench) printSoak(s site, minutes []workload.Result, sizes []map[string]
 	}
 	b.print("\n## Soak on %s\n\nThrough, in %d periods of %v. Sizes are in MB, at the end of each.\n", s.title, len(minutes), b.minute)
 	b.printTable(1, withSizes(rows, sizes))
-}
-
-// oldReader is another program's long transaction, which keeps the server from
-// reclaiming the rows deleted after it began.
-type oldReader struct {
-	site site
-	dsn  string
-	db   *sql.DB
-	tx   *sql.Tx
-}
-
-func (r *oldReader) hold(ctx context.Context, wanted bool) (err error) {
-	if !wanted {
-		r.release()
-	}
-	if !wanted || r.db != nil {
-		return nil
-	}
-	if r.db, err = r.site.sql.connect(ctx, r.dsn, 1); err != nil {
-		return err
-	}
-	r.tx, err = r.site.holdSnapshot(ctx, r.db)
-	return err
-}
-
-func (r *oldReader) release() {
-	if r.tx != nil {
-		r.tx.Rollback()
-	}
-	if r.db != nil {
-		r.db.Close()
-	}
-	r.db, r.tx = nil, nil
 }

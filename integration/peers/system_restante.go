@@ -12,7 +12,7 @@ const restanteName = "restante"
 
 func restanteContender() contender {
 	return contender{
-		name: restanteName, title: "Restante",
+		name: restanteName, title: "Restante", spansProcesses: true,
 		engines: enginesWhere(func(e engine) bool { return e.opener != nil }),
 		open: func(ctx context.Context, e engine, dsn string, c config) (system, error) {
 			store, err := openStore(ctx, e, dsn, storage.Options{})

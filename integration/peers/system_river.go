@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -23,7 +24,7 @@ const (
 )
 
 func riverContender() contender {
-	return contender{name: "river", title: "River", engines: []string{"postgres"}, open: openRiver, lateAcks: true}
+	return contender{name: "river", title: "River", engines: []string{"postgres"}, open: openRiver, lateAcks: true, spansProcesses: true, polls: true}
 }
 
 // riverJob is stored as JSON, the only form that River has, so the body is in base64.
@@ -35,16 +36,17 @@ func (riverJob) Kind() string { return "message" }
 
 type riverSystem struct {
 	pool     *pgxpool.Pool
+	poll     time.Duration
 	producer *river.Client[pgx.Tx]
 }
 
 func openRiver(ctx context.Context, _ engine, dsn string, c config) (system, error) {
 	pool, err := connectPgx(ctx, dsn, c.connections)
-	return &riverSystem{pool: pool}, err
+	return &riverSystem{pool: pool, poll: c.poll}, err
 }
 
-func riverConfig() *river.Config {
-	return &river.Config{FetchCooldown: pollInterval, FetchPollInterval: pollInterval, Logger: slog.New(slog.DiscardHandler)}
+func (r *riverSystem) config() *river.Config {
+	return &river.Config{FetchCooldown: pollInterval, FetchPollInterval: r.poll, Logger: slog.New(slog.DiscardHandler)}
 }
 
 func (r *riverSystem) Prepare(ctx context.Context, _ []string) error {
@@ -55,7 +57,7 @@ func (r *riverSystem) Prepare(ctx context.Context, _ []string) error {
 	if _, err := migrator.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
 		return err
 	}
-	r.producer, err = river.NewClient(riverpgxv5.New(r.pool), riverConfig())
+	r.producer, err = river.NewClient(riverpgxv5.New(r.pool), r.config())
 	return err
 }
 
@@ -76,7 +78,7 @@ func (r *riverSystem) Fill(ctx context.Context, queue string, bodies [][]byte) e
 // Consume counts a job once River says that its completion is committed.
 func (r *riverSystem) Consume(ctx context.Context, queue string, handlers int, observer workload.Observer) error {
 	var handled sync.Map // a job's ID to its workload.Moment
-	config := riverConfig()
+	config := r.config()
 	config.Queues = map[string]river.QueueConfig{queue: {MaxWorkers: max(handlers, riverWorkers)}}
 	config.Workers = river.NewWorkers()
 	river.AddWorker(config.Workers, river.WorkFunc(func(_ context.Context, job *river.Job[riverJob]) error {

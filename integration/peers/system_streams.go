@@ -14,7 +14,7 @@ const streamsGroup = "handlers"
 
 func streamsContender() contender {
 	return contender{
-		name: "streams", title: "Bare Redis Streams", engines: []string{"redis"},
+		name: "streams", title: "Bare Redis Streams", engines: []string{"redis"}, spansProcesses: true,
 		open: func(_ context.Context, _ engine, dsn string, c config) (system, error) {
 			client, err := connectRedis(dsn, 2*c.connections+1)
 			return streams{client}, err
@@ -25,11 +25,14 @@ func streamsContender() contender {
 // streams gives each producer and handler a connection. It is spared the removal of what is acknowledged.
 type streams struct{ *goredis.Client }
 
-func (s streams) Prepare(ctx context.Context, queues []string) (err error) {
+func (s streams) Prepare(ctx context.Context, queues []string) error {
 	for _, queue := range queues {
-		err = errors.Join(err, s.XGroupCreateMkStream(ctx, queue, streamsGroup, "0").Err())
+		// Another process may have made the group.
+		if err := s.XGroupCreateMkStream(ctx, queue, streamsGroup, "0").Err(); err != nil && !goredis.HasErrorPrefix(err, "BUSYGROUP") {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 func streamEntry(queue string, body []byte) *goredis.XAddArgs {

@@ -28,7 +28,7 @@ const (
 func watermillContender(schema watermillSchema) contender {
 	return contender{
 		name: "watermill", title: "watermill-sql, " + string(schema) + " schema",
-		engines: []string{"postgres", "mariadb"},
+		engines: []string{"postgres", "mariadb"}, spansProcesses: true, polls: true,
 		open: func(ctx context.Context, e engine, dsn string, c config) (system, error) {
 			if e.name == "postgres" {
 				return openWatermillOnPostgres(ctx, schema, dsn, c)
@@ -41,6 +41,7 @@ func watermillContender(schema watermillSchema) contender {
 type watermillSystem struct {
 	db        wsql.Beginner
 	close     func()
+	poll      time.Duration
 	schema    wsql.SchemaAdapter
 	offsets   wsql.OffsetsAdapter
 	publisher *wsql.Publisher
@@ -51,7 +52,7 @@ func openWatermillOnPostgres(ctx context.Context, schema watermillSchema, dsn st
 	if err != nil {
 		return nil, err
 	}
-	w := &watermillSystem{db: wsql.BeginnerFromPgx(pool), close: pool.Close}
+	w := &watermillSystem{db: wsql.BeginnerFromPgx(pool), close: pool.Close, poll: c.poll}
 	binary := func(string) string { return "BYTEA" }
 	if schema == queueSchema {
 		w.schema = wsql.PostgreSQLQueueSchema{GeneratePayloadType: binary, SubscribeBatchSize: watermillBatch}
@@ -68,7 +69,7 @@ func openWatermillOnMySQL(ctx context.Context, schema watermillSchema, e engine,
 	if err != nil {
 		return nil, err
 	}
-	w := &watermillSystem{db: wsql.BeginnerFromStdSQL(db), close: func() { db.Close() }}
+	w := &watermillSystem{db: wsql.BeginnerFromStdSQL(db), close: func() { db.Close() }, poll: c.poll}
 	binary := func(string) string { return "LONGBLOB" }
 	if schema == queueSchema {
 		w.schema = wsql.MySQLQueueSchema{GeneratePayloadType: binary, SubscribeBatchSize: watermillBatch}
@@ -83,7 +84,7 @@ func openWatermillOnMySQL(ctx context.Context, schema watermillSchema, e engine,
 func (w *watermillSystem) subscriber(db wsql.Beginner) (*wsql.Subscriber, error) {
 	return wsql.NewSubscriber(db, wsql.SubscriberConfig{
 		SchemaAdapter: w.schema, OffsetsAdapter: w.offsets,
-		PollInterval: pollInterval, RetryInterval: pollInterval,
+		PollInterval: w.poll, RetryInterval: w.poll,
 		AckDeadline: new(time.Duration), // none, which saves a timer for each message
 	}, nil)
 }
