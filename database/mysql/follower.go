@@ -118,7 +118,7 @@ func (f *follower) Close() error {
 func (f *follower) closeHosts() (err error) {
 	f.stop()
 	for _, h := range f.hosts {
-		err = errors.Join(err, h.conn.Close())
+		err = errors.Join(err, async.UnlessSocket(h.conn.Close()))
 	}
 	return err
 }

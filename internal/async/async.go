@@ -4,7 +4,9 @@ package async
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
+	"net"
 	"sync"
 	"time"
 )
@@ -136,6 +138,14 @@ func Background(ctx context.Context, work func(context.Context)) (stop func()) {
 // whatever is blocked on it. stop reports false if it is too late.
 func CloseWhenDone(ctx context.Context, socket io.Closer) (stop func() bool) {
 	return context.AfterFunc(ctx, func() { _ = socket.Close() })
+}
+
+// UnlessSocket drops the error of closing a connection that is broken or closed already, since that loses nothing.
+func UnlessSocket(err error) error {
+	if _, is := errors.AsType[*net.OpError](err); is {
+		return nil
+	}
+	return err
 }
 
 // Until returns a child of ctx that also ends when other does.

@@ -112,7 +112,7 @@ func open(ctx context.Context, l *link, config driver.Config) (driver.Driver, er
 
 func (*redisDriver) Version() int { return driver.Version }
 
-func (d *redisDriver) Close() error { return d.close() }
+func (d *redisDriver) Close() error { return async.UnlessSocket(d.close()) }
 
 func (*redisDriver) OnServer() bool { return true }
 

@@ -113,12 +113,12 @@ func (p *SQLPool) Acquire(ctx context.Context, purpose Purpose) (Conn, error) {
 // Close closes the spare connections, and the pool unless it is the user's.
 func (p *SQLPool) Close() (err error) {
 	for _, spare := range p.spares {
-		err = errors.Join(err, spare.own.Close())
+		err = errors.Join(err, async.UnlessSocket(spare.own.Close()))
 	}
 	if p.Borrowed {
 		return err
 	}
-	return errors.Join(err, p.Pool.Close())
+	return errors.Join(err, async.UnlessSocket(p.Pool.Close()))
 }
 
 type pooled struct {

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"net"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -18,6 +19,8 @@ import (
 
 // server hands out connections that can do nothing, up to a limit.
 type server struct {
+	// closing is what closing a connection gives.
+	closing error
 	driver.Connector
 	limit  int64
 	open   atomic.Int64
@@ -44,7 +47,18 @@ type connection struct {
 
 func (c connection) Close() error {
 	c.server.open.Add(-1)
-	return nil
+	return c.server.closing
+}
+
+func TestClosingFailsOnlyIfSomethingMayBeLost(t *testing.T) {
+	unsynced := errors.New("cannot sync the file")
+	for closing, want := range map[error]error{&net.OpError{Op: "close", Err: net.ErrClosed}: nil, unsynced: unsynced} {
+		p := OwnPool(&server{limit: 100, closing: closing}, "")
+		conn, err := p.Acquire(t.Context(), ForWriting)
+		require.NoError(t, err)
+		conn.Release(false)
+		require.ErrorIs(t, p.Close(), want)
+	}
 }
 
 func start(t *testing.T, p *SQLPool) {
