@@ -46,7 +46,27 @@ type Mark struct {
 func NewReader(in io.Reader, longest int) *Reader {
 	r := &Reader{lines: bufio.NewScanner(in), longest: longest, schema: collectFields(reflect.TypeFor[Line](), schema{}), hash: sha256.New()}
 	r.lines.Buffer(make([]byte, min(bufferSize, longest)), longest)
+	r.lines.Split(splitLines())
 	return r
+}
+
+// splitLines searches each byte once. [bufio.ScanLines] begins again after every
+// read, so a long line that arrives in small parts would cost the square of its length.
+func splitLines() bufio.SplitFunc {
+	searched := 0
+	return func(data []byte, atEOF bool) (advance int, line []byte, _ error) {
+		switch i := bytes.IndexByte(data[searched:], '\n'); {
+		case i >= 0:
+			advance = searched + i + 1
+		case atEOF && len(data) > 0:
+			advance = len(data)
+		default:
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return advance, data[:advance], nil
+	}
 }
 
 // Mark returns how far the reader has come.
