@@ -9,7 +9,34 @@ import (
 	"github.com/restante-mq/restante/storage/driver"
 )
 
-func (d *sqlDriver) Heads(ctx context.Context) ([]driver.Head, error) {
+func (d *sqlDriver) Heads(ctx context.Context, queues []string) ([]driver.Head, error) {
+	if queues == nil {
+		return d.allHeads(ctx)
+	}
+	var find mappings.FindHeads
+	err := d.withKeys(ctx, func(s scope) error {
+		find = mappings.FindHeads{Partition: s.partition, Names: each(queues, nameBytes)}
+		return s.read(ctx, &find)
+	})
+	var heads []driver.Head
+	for _, row := range find.Rows {
+		queue := string(row.Name)
+		if row.Ready != mappings.NoPlace || row.Owed != mappings.NoPlace { // a hand-over that is owed needs a claim too
+			heads = append(heads, driver.Head{Queue: queue, Lane: driver.Ready})
+		}
+		if row.Delayed != mappings.NoPlace {
+			heads = append(heads, driver.Head{Queue: queue, Lane: driver.Delayed, In: durationOf(row.Delayed - row.Now)})
+		}
+		if row.InFlight != mappings.NoPlace {
+			heads = append(heads, driver.Head{Queue: queue, Lane: driver.InFlight, In: durationOf(row.InFlight - row.Now)})
+		}
+	}
+	return heads, err
+}
+
+func nameBytes(name string) []byte { return []byte(name) }
+
+func (d *sqlDriver) allHeads(ctx context.Context) ([]driver.Head, error) {
 	var list mappings.ListHeads
 	err := d.withKeys(ctx, func(s scope) error {
 		list = mappings.ListHeads{Partition: s.partition}
@@ -22,7 +49,7 @@ func (d *sqlDriver) Heads(ctx context.Context) ([]driver.Head, error) {
 		case row.Paused != 0:
 		case lane == driver.Delayed || lane == driver.InFlight:
 			heads = append(heads, driver.Head{Queue: queue, Lane: lane, In: durationOf(row.Place - row.Now)})
-		case (lane == driver.Ready || lane == laneOwed) && !ready[queue]: // a hand-over that is owed needs a claim too
+		case (lane == driver.Ready || lane == laneOwed) && !ready[queue]:
 			heads, ready[queue] = append(heads, driver.Head{Queue: queue, Lane: driver.Ready}), true
 		}
 	}

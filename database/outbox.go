@@ -53,7 +53,7 @@ func (d *sqlDriver) CatalogIn(ctx context.Context, callers driver.Transaction) (
 	if err := o.checkKeys(ctx, nil); err != nil {
 		return driver.Catalog{}, err
 	}
-	return o.catalog(ctx, o.readCommitted, "")
+	return o.catalog(ctx, o.readCommitted, driver.QueueFilter{})
 }
 
 func (d *sqlDriver) ApplyIn(ctx context.Context, callers driver.Transaction, batch driver.Batch, fence driver.Fence) (driver.BatchResult, error) {

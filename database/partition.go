@@ -209,7 +209,7 @@ func (d *sqlDriver) outline(ctx context.Context, p driver.Partition) (outline, e
 	} else if err != nil {
 		return outline{}, err
 	}
-	queues, patterns, err := listQueues(ctx, d.read, partition.ID, "")
+	queues, patterns, err := listQueues(ctx, d.read, partition.ID, driver.QueueFilter{})
 	o := outline{Partition: partition, queues: map[string]bool{}, subscribed: len(patterns) > 0}
 	for _, queue := range queues {
 		o.queues[string(queue.Name)] = true

@@ -9,16 +9,16 @@ import (
 	"github.com/restante-mq/restante/storage/driver"
 )
 
-func (d *sqlDriver) Catalog(ctx context.Context, queue string) (driver.Catalog, error) {
-	return resultWithKeys(ctx, d, func(s scope) (driver.Catalog, error) { return s.catalog(ctx, s.read, queue) })
+func (d *sqlDriver) Catalog(ctx context.Context, filter driver.QueueFilter) (driver.Catalog, error) {
+	return resultWithKeys(ctx, d, func(s scope) (driver.Catalog, error) { return s.catalog(ctx, s.read, filter) })
 }
 
-func (s scope) catalog(ctx context.Context, run runner, queue string) (driver.Catalog, error) {
+func (s scope) catalog(ctx context.Context, run runner, filter driver.QueueFilter) (driver.Catalog, error) {
 	partition, err := s.readPartition(ctx, run, 0)
 	if err != nil {
 		return driver.Catalog{}, err
 	}
-	queues, subscriptions, err := listQueues(ctx, run, s.partition, queue)
+	queues, subscriptions, err := listQueues(ctx, run, s.partition, filter)
 	if err != nil {
 		return driver.Catalog{}, err
 	}
@@ -31,26 +31,48 @@ func (s scope) catalog(ctx context.Context, run runner, queue string) (driver.Ca
 	})}, nil
 }
 
-// listQueues reads a partition's queue named only, or all if that is empty, and their subscriptions.
-func listQueues(ctx context.Context, run runner, partition int64, only string) ([]mappings.Queue, map[int64][]mappings.Subscription, error) {
-	if only == "" {
-		subscriptions := mappings.ListSubscriptions{Partition: partition}
-		queues, err := existingQueues(ctx, run, partition, &subscriptions)
-		return queues, subscriptionsByQueue(subscriptions.Rows), err
-	}
-	find := mappings.FindQueues{Partition: partition, Names: [][]byte{[]byte(only)}}
-	if err := run(ctx, &find); err != nil || len(find.Rows) == 0 {
-		return nil, nil, err
-	}
-	if find.Rows[0].Removed != 0 {
-		occupied, err := occupiedQueues(ctx, run, partition, []int64{find.Rows[0].ID}, laneAcked)
-		if err != nil || len(occupied) == 0 {
+// mostWithPrefix bounds the rows that are read by a prefix, since any number of them may be of removed queues.
+const mostWithPrefix = 1000
+
+// listQueues reads some of a partition's queues in the order of their names, and their subscriptions.
+func listQueues(ctx context.Context, run runner, partition int64, filter driver.QueueFilter) ([]mappings.Queue, map[int64][]mappings.Subscription, error) {
+	switch prefix := []byte(filter.Prefix); {
+	case len(filter.Names) > 0:
+		find := mappings.FindQueues{Partition: partition, Names: each(filter.Names, nameBytes)}
+		if err := run(ctx, &find); err != nil {
 			return nil, nil, err
 		}
+		return completeQueues(ctx, run, partition, find.Rows)
+	case filter.Names != nil:
+		return nil, nil, nil
+	case len(prefix) > 0:
+		const aboveUTF8 = "\xff"
+		list := mappings.ListQueuesBetween{Partition: partition, First: prefix, Beyond: []byte(filter.Prefix + aboveUTF8), Limit: mostWithPrefix}
+		if err := run(ctx, &list); err != nil {
+			return nil, nil, err
+		}
+		if len(list.Rows) < mostWithPrefix {
+			return completeQueues(ctx, run, partition, list.Rows)
+		}
 	}
-	patterns := mappings.ListPatterns{Queue: find.Rows[0].ID}
-	err := run(ctx, &patterns)
-	return find.Rows, subscriptionsByQueue(patterns.Rows), err
+	subscriptions := mappings.ListSubscriptions{Partition: partition}
+	queues, err := existingQueues(ctx, run, partition, &subscriptions)
+	queues = slices.DeleteFunc(queues, func(row mappings.Queue) bool { return !bytes.HasPrefix(row.Name, []byte(filter.Prefix)) })
+	return queues, subscriptionsByQueue(subscriptions.Rows), err
+}
+
+// completeQueues is [listQueues] for rows that have been found. It leaves out the removed queues that have no deliveries.
+func completeQueues(ctx context.Context, run runner, partition int64, rows []mappings.Queue) ([]mappings.Queue, map[int64][]mappings.Subscription, error) {
+	marked := slices.DeleteFunc(slices.Clone(rows), func(row mappings.Queue) bool { return row.Removed == 0 })
+	occupied, err := occupiedQueues(ctx, run, partition, each(marked, keyOfQueue), laneAcked)
+	rows = slices.DeleteFunc(rows, func(row mappings.Queue) bool { return row.Removed != 0 && !slices.Contains(occupied, row.ID) })
+	if err != nil || len(rows) == 0 {
+		return nil, nil, err
+	}
+	slices.SortFunc(rows, func(a, b mappings.Queue) int { return bytes.Compare(a.Name, b.Name) })
+	subscriptions := mappings.FindSubscriptions{Keys: each(rows, keyOfQueue)}
+	err = run(ctx, &subscriptions)
+	return rows, subscriptionsByQueue(subscriptions.Rows), err
 }
 
 // subscriptionsByQueue returns the subscriptions for each queue's key, sorted by pattern.

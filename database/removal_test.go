@@ -122,7 +122,7 @@ func (p process) sweep() {
 
 func (p process) listed() (names []string) {
 	p.t.Helper()
-	catalog, err := p.driver.Catalog(p.t.Context(), "")
+	catalog, err := p.driver.Catalog(p.t.Context(), driver.QueueFilter{})
 	require.NoError(p.t, err)
 	for _, queue := range catalog.Queues {
 		names = append(names, queue.Name)

@@ -152,6 +152,9 @@ func pauseAfterPoll(started time.Time, err error) time.Duration {
 	return max(pollInterval, 20*time.Since(started))
 }
 
+// idleShare keeps the measuring of a store to one part in so many of the time, while the broker stores nothing there.
+const idleShare = 500
+
 // measure corrects an estimate until ctx ends. A write that overlaps a measurement may count twice.
 func (b *Budget) measure(ctx context.Context, u *usage, store *storage.Store) {
 	failing := false
@@ -159,7 +162,10 @@ func (b *Budget) measure(ctx context.Context, u *usage, store *storage.Store) {
 		b.mu.with(func() { u.added = 0 })
 		started := time.Now()
 		bytes, err := storage.Internal(private.Key{}).StoredBytes(ctx, store)
-		pause := pauseAfterPoll(started, err)
+		pause, idlePause := pauseAfterPoll(started, err), idleShare*time.Since(started)
+		if err != nil {
+			idlePause = 0
+		}
 		if err != nil && !failing && ctx.Err() == nil {
 			b.log.WarnContext(ctx, "cannot measure a store for its limit; will keep trying", "error", err)
 		}
@@ -172,6 +178,15 @@ func (b *Budget) measure(ctx context.Context, u *usage, store *storage.Store) {
 		}
 		b.roomChangedLocked()
 		b.mu.Unlock()
-		async.Sleep(ctx, pause)
+		for async.Sleep(ctx, pause) && time.Since(started) < idlePause && b.isIdle(u) {
+			pause = pollInterval
+		}
 	}
+}
+
+// isIdle reports whether no send has gone by an estimate since it was measured, and none is held up by it.
+func (b *Budget) isIdle(u *usage) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return u.added == 0 && u.pending == 0 && !u.full()
 }

@@ -102,6 +102,14 @@ func (d Destination) covers(queue string) bool {
 	return topic.Matches(d.name, queue)
 }
 
+// coveredPrefix begins the name of every queue that it covers.
+func (d Destination) coveredPrefix() string {
+	if i := strings.IndexAny(d.name, "*>"); i >= 0 && d.kind != prefixKind {
+		return strings.TrimSuffix(d.name[:i], ".") // ">" also stands for no segment
+	}
+	return d.name
+}
+
 func (d Destination) checkForSending() error {
 	if d.kind == prefixKind || d.isPattern() {
 		return invalid("%.80q stands for many destinations, so only a consumer may name it", d)

@@ -2,7 +2,9 @@ package delivery
 
 import (
 	"context"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/restante-mq/restante/internal/async"
@@ -10,16 +12,40 @@ import (
 )
 
 // discoverQueues polls for the queues that other processes create, pause or delete, and the subscriptions that they remove.
+// It reads all queues only when a subscription has changed.
 func (b *Broker) discoverQueues() {
+	var version int64
 	for pause := pollInterval; async.Sleep(b.ctx, pause); {
 		pause = pollInterval
 		if b.needsDiscovery() {
 			started := time.Now()
-			err := b.readQueues(b.ctx)
+			var err error
+			if version, _, err = b.readIfChanged(version); err == nil {
+				err = b.readWatched(b.ctx, b.watchedLocked)
+			}
 			b.logRead(err)
 			pause = pauseAfterPoll(started, err)
 		}
 	}
+}
+
+// watched is the queues that have one of the names or prefixes. Both are sorted.
+type watched struct{ names, prefixes []string }
+
+func (w watched) all() bool { return slices.Contains(w.prefixes, "") }
+
+func (w watched) has(queue string) bool {
+	_, named := slices.BinarySearch(w.names, queue)
+	return named || slices.ContainsFunc(w.prefixes, func(prefix string) bool { return strings.HasPrefix(queue, prefix) })
+}
+
+// watchedLocked returns the queues that the broker has in use, and those that a wildcard consumer may cover.
+func (b *Broker) watchedLocked() watched {
+	prefixes := map[string]bool{}
+	for c := range b.wildcards {
+		prefixes[c.from.coveredPrefix()] = true
+	}
+	return watched{names: slices.Sorted(maps.Keys(b.named)), prefixes: slices.Sorted(maps.Keys(prefixes))}
 }
 
 // needsDiscovery reports whether a client consumes any of the store's queues, or a durable subscription has a backlog to drop.
@@ -50,7 +76,7 @@ func (b *Broker) readPause(ctx context.Context, name string) {
 	}
 }
 
-func (b *Broker) applyPausesLocked(queues []storage.Queue) {
+func (b *Broker) applyPausesLocked(queues []storage.Queue, w watched) {
 	paused := map[string]bool{}
 	for i := range queues {
 		if queues[i].Paused {
@@ -58,7 +84,9 @@ func (b *Broker) applyPausesLocked(queues []storage.Queue) {
 		}
 	}
 	for name, q := range b.named {
-		q.setPausedLocked(paused[name])
+		if w.has(name) {
+			q.setPausedLocked(paused[name])
+		}
 	}
 }
 

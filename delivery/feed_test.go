@@ -26,7 +26,7 @@ func (r *rig) publish(m storage.Message, topic string, ids ...string) {
 // feeds returns the names of the feeds that the database has.
 func (r *rig) feeds() (names []string) {
 	r.t.Helper()
-	catalog, err := r.driver.Driver.Catalog(r.ctx, "")
+	catalog, err := r.driver.Driver.Catalog(r.ctx, driver.QueueFilter{})
 	require.NoError(r.t, err)
 	for i := range catalog.Queues {
 		if name := catalog.Queues[i].Name; driver.IsFeed(name) {

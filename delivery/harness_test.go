@@ -79,11 +79,11 @@ func (d *faultyDriver) Apply(ctx context.Context, commit driver.Commit) (driver.
 	return result, err
 }
 
-func (d *faultyDriver) Catalog(ctx context.Context, queue string) (driver.Catalog, error) {
+func (d *faultyDriver) Catalog(ctx context.Context, filter driver.QueueFilter) (driver.Catalog, error) {
 	if d.blind.Load() {
 		return driver.Catalog{}, storage.ErrUnavailable
 	}
-	return d.Driver.Catalog(ctx, queue)
+	return d.Driver.Catalog(ctx, filter)
 }
 
 func (d *faultyDriver) Purge(ctx context.Context, target driver.Target, step driver.Step) (driver.StepResult, error) {
@@ -106,9 +106,9 @@ func setBack(claim *driver.ClaimResult, by time.Duration) {
 
 // Heads takes time, or the store would pause for none after a poll. Go's race
 // detector can crash when goroutines of one bubble select on timers that are already due.
-func (d *faultyDriver) Heads(ctx context.Context) ([]driver.Head, error) {
+func (d *faultyDriver) Heads(ctx context.Context, queues []string) ([]driver.Head, error) {
 	time.Sleep(time.Nanosecond)
-	return d.Driver.Heads(ctx)
+	return d.Driver.Heads(ctx, queues)
 }
 
 func (d *faultyDriver) inject(fault func() error) { d.fault.Store(&fault) }

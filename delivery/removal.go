@@ -72,7 +72,7 @@ func (b *Broker) removeLeftovers(ctx context.Context) error {
 		return err
 	}
 	started := time.Now()
-	queues, err := b.store.Queues(ctx)
+	queues, err := b.feed.OtherQueues(ctx, nil, []string{durablePrefix, temporaryPrefix})
 	if err != nil {
 		return err
 	}

@@ -185,25 +185,32 @@ func (b *Broker) logRead(err error) {
 }
 
 // readQueues refreshes the routes, the pauses, and the queues of the wildcard consumers.
-func (b *Broker) readQueues(ctx context.Context) (err error) {
+func (b *Broker) readQueues(ctx context.Context) error {
+	return b.readWatched(ctx, func() watched { return watched{prefixes: []string{""}} })
+}
+
+// readWatched is readQueues for some of them. It calls watch under the mutex.
+func (b *Broker) readWatched(ctx context.Context, watch func() watched) (err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	r := &b.routes
 	r.clock++
 	r.reads++
-	began := r.clock
+	began, w := r.clock, watch()
 	var queues []storage.Queue
-	b.mu.without(func() { queues, err = b.feed.OtherQueues(ctx) })
-	if err == nil && began > r.applied {
-		b.applyReadLocked(queues, began)
-		b.applyPausesLocked(queues)
+	b.mu.without(func() { queues, err = b.feed.OtherQueues(ctx, w.names, w.prefixes) })
+	// A read of only some gives way to any other, and to that which a new wildcard consumer is about to make.
+	useful := err == nil && (w.all() || r.reads == 1 && began > r.applied && slices.Equal(w.prefixes, watch().prefixes))
+	if useful && began > r.applied {
+		b.applyReadLocked(queues, w, began)
+		b.applyPausesLocked(queues, w)
 		b.forgetRemovedLocked(began)
 	}
 	r.reads--
 	if r.reads == 0 {
 		clear(r.changed)
 	}
-	if err == nil {
+	if useful {
 		b.permitVirtualLocked(queues)
 	}
 	return err
@@ -211,12 +218,14 @@ func (b *Broker) readQueues(ctx context.Context) (err error) {
 
 // applyReadLocked leaves alone what the broker has changed since the read began,
 // and the subscriptions that the store will put back if the database has lost them.
-func (b *Broker) applyReadLocked(queues []storage.Queue, began uint64) {
+func (b *Broker) applyReadLocked(queues []storage.Queue, w watched, began uint64) {
 	r := &b.routes
 	r.applied = began
-	read := make(map[string]storage.Queue, len(r.byQueue))
+	read := make(map[string]storage.Queue, len(queues))
 	for name := range r.byQueue {
-		read[name] = storage.Queue{Name: name}
+		if w.has(name) {
+			read[name] = storage.Queue{Name: name}
+		}
 	}
 	for i := range queues {
 		b.offerToWildcardsLocked(queues[i].Name)

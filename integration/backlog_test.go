@@ -88,7 +88,7 @@ func (m metered) cost() int {
 		_, err := store.Send(s.ctx, queue, storage.Message{Priority: storage.PriorityOf(0)})
 		s.must.NoError(err)
 		before := m.work()
-		_, err = engine.Heads(s.ctx)
+		_, err = engine.Heads(s.ctx, nil)
 		s.must.NoError(err)
 		taken, err := store.Receive(s.ctx, queue, storage.Lease(time.Hour))
 		s.must.NoError(err)

@@ -93,6 +93,22 @@ type RefreshStatistics struct {
 // ListHeads gives the head of each lane of each queue, skipping through the index.
 type ListHeads InPartition[Head]
 
+// Heads has the first place in each of a queue's lanes that a claim reads, or [NoPlace].
+type Heads struct {
+	Name     []byte `db:"name"`
+	Now      int64  `db:"now"`
+	Ready    int64  `db:"ready_place"`
+	Delayed  int64  `db:"delayed_place"`
+	InFlight int64  `db:"in_flight_place"`
+	Owed     int64  `db:"owed_place"`
+}
+
+// NoPlace stands for the head of an empty lane.
+const NoPlace = -1
+
+// FindHeads gives the heads of those of the queues that are not paused.
+type FindHeads ByNames[Heads]
+
 // ListLane gives the deliveries of a lane that come after a place and key.
 type ListLane struct {
 	Query[Delivery]

@@ -130,14 +130,14 @@ func Catalogue() []Command {
 		&CountMessages{}, &MoveQueue{}, &MovePartition{}, &ListSchemas{},
 
 		&FindQueues{}, &ListQueues{}, &CreateQueues{}, &ReadQueue{}, &LockQueue{}, &WritePolicy{}, &AddToExpiredCount{},
-		&ListSubscriptions{}, &ListPatterns{}, &AddSubscription{}, &DeleteSubscriptions{},
+		&ListQueuesBetween{}, &ListSubscriptions{}, &FindSubscriptions{}, &ListPatterns{}, &AddSubscription{}, &DeleteSubscriptions{},
 
 		&GuardIDs{}, &FindIDs{}, &InsertMessage{}, &InsertMessages{}, &ReadNewKeys{}, &InsertDeliveries{},
 		&ReadMessages{}, &ReadContents{}, &DeleteMessages{}, &DropReferences{},
 		&RememberIDs{}, &ForgetIDs{}, &LockExpiredIDs{},
 
 		&LockReady{}, &FindDue{}, &ListInFlight{}, &TryLockDeliveries{}, &LockDeliveries{}, &LockLeases{}, &ReadLeases{},
-		&RefreshStatistics{}, &ListHeads{}, &ListLane{}, &FindDelivery{}, &FindExpired{}, &ListAnyDeliveries{}, &CountDeliveries{},
+		&RefreshStatistics{}, &ListHeads{}, &FindHeads{}, &ListLane{}, &FindDelivery{}, &FindExpired{}, &ListAnyDeliveries{}, &CountDeliveries{},
 		&LeaseDeliveries{}, &ExtendDeliveries{}, &PromoteDeliveries{}, &ReleaseDeliveries{}, &ReturnDeliveries{}, &RetryDeliveries{}, &DeadLetterDeliveries{},
 		&ExpireDeliveries{}, &MarkDeliveriesAcked{}, &ReplayDeliveries{}, &RecallDeliveries{}, &SetNotes{}, &DeleteDeliveries{},
 		&AckUnsharedDeliveries{}, &RestoreDelivery{},

@@ -27,6 +27,15 @@ type FindQueues ByNames[Queue]
 // ListQueues gives a partition's queues in no order, without those that are marked as removed.
 type ListQueues InPartition[Queue]
 
+// ListQueuesBetween gives the first queues in a range of names, with those that are marked as removed.
+type ListQueuesBetween struct {
+	Query[Queue]
+	Partition int64  `db:"partition"`
+	First     []byte `db:"first"`
+	Beyond    []byte `db:"beyond"`
+	Limit     int    `db:"limit"`
+}
+
 // CreateQueues adds queues with the default policy.
 type CreateQueues struct {
 	Exec
@@ -89,6 +98,9 @@ type Subscription struct {
 
 // ListSubscriptions gives a partition's subscriptions, in no order.
 type ListSubscriptions InPartition[Subscription]
+
+// FindSubscriptions gives those of some queues, in no order.
+type FindSubscriptions ByKeys[Subscription]
 
 // ListPatterns gives a queue's subscriptions, in no order.
 type ListPatterns struct {

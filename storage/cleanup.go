@@ -176,6 +176,9 @@ func (s *Store) Sweep(ctx context.Context) (Swept, error) {
 	if err == nil {
 		err = s.removeDeadFeeds(ctx)
 	}
+	if err == nil {
+		err = s.forgetRemovedQueues(ctx)
+	}
 	return total, err
 }
 
@@ -201,7 +204,7 @@ func (s *Store) sweepExpired(ctx context.Context) (total Swept, _ error) {
 // returnLapsed makes a claim without receivers on each queue that has a lapsed lease.
 // After the last attempt, that makes its message a dead letter.
 func (s *Store) returnLapsed(ctx context.Context) error {
-	heads, err := call(ctx, s, s.driver.Heads)
+	heads, err := call(ctx, s, func(ctx context.Context) ([]driver.Head, error) { return s.driver.Heads(ctx, nil) })
 	if err != nil {
 		return err
 	}

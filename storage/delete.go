@@ -2,8 +2,8 @@ package storage
 
 import (
 	"context"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/restante-mq/restante/storage/driver"
@@ -77,24 +77,29 @@ func (s *Store) resetQueue(ctx context.Context, name string) error {
 	return s.freeKeys(ctx, name)
 }
 
-// removeUnusedQueues is [internalAPI.RemoveUnusedQueues]. It also drops the activity of the queues that others have removed.
+// removeUnusedQueues is [internalAPI.RemoveUnusedQueues].
 func (s *Store) removeUnusedQueues(ctx context.Context, prefix string, keep func(Queue) bool) (int, error) {
-	counted := s.meter.names() // first, so that a queue that is new is not taken for one that has gone
-	catalog, err := s.catalog(ctx, "")
+	catalog, err := s.catalog(ctx, driver.QueueFilter{Prefix: prefix})
 	if err != nil {
 		return 0, err
 	}
-	var unused []Queue
-	for _, q := range catalog.Queues {
-		delete(counted, q.Name)
-		if strings.HasPrefix(q.Name, prefix) && s.mayBeUnused(q, keep) {
-			unused = append(unused, q)
-		}
+	return s.removeQueues(ctx, slices.DeleteFunc(catalog.Queues, func(q Queue) bool { return !s.mayBeUnused(q, keep) }))
+}
+
+// forgetRemovedQueues drops the activity of the queues that others have removed.
+func (s *Store) forgetRemovedQueues(ctx context.Context) error {
+	counted := s.meter.names() // first, so that a queue that is new is not taken for one that has gone
+	catalog, err := s.catalogOf(ctx, slices.Collect(maps.Keys(counted)))
+	if err != nil {
+		return err
+	}
+	for i := range catalog.Queues {
+		delete(counted, catalog.Queues[i].Name)
 	}
 	for name := range counted {
 		s.meter.forget(name)
 	}
-	return s.removeQueues(ctx, unused)
+	return nil
 }
 
 // mayBeUnused goes by a queue's settings. Only the driver can tell whether it is empty.

@@ -69,9 +69,29 @@ func (s *Store) newFeed(queue string) *Feed {
 // Skip keeps a publish out of this feed.
 func (f *Feed) Skip() SendOption { return f.skip }
 
-// OtherQueues is [Store.Queues] with every feed but this one.
-func (f *Feed) OtherQueues(ctx context.Context) ([]Queue, error) {
-	return f.store.queuesExcept(ctx, func(name string) bool { return name == f.queue })
+// OtherQueues is [Store.Queues] with every feed but this one, for the queues that are named
+// or have one of the prefixes. It may give others too, and some twice. The empty prefix gives all.
+func (f *Feed) OtherQueues(ctx context.Context, names, prefixes []string) ([]Queue, error) {
+	const mostPrefixes = 16
+	if len(prefixes) > mostPrefixes || slices.Contains(prefixes, "") {
+		names, prefixes = nil, []string{""}
+	}
+	var queues []Queue
+	if len(names) > 0 {
+		catalog, err := f.store.catalogOf(ctx, names)
+		if err != nil {
+			return nil, err
+		}
+		queues = catalog.Queues
+	}
+	for _, prefix := range prefixes {
+		catalog, err := f.store.catalog(ctx, driver.QueueFilter{Prefix: prefix})
+		if err != nil {
+			return nil, err
+		}
+		queues = append(queues, catalog.Queues...)
+	}
+	return listed(queues, func(name string) bool { return name == f.queue }), nil
 }
 
 // WantedElsewhere reports whether a queue other than this feed's subscribes to a topic. It covers each subscription

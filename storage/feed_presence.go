@@ -70,7 +70,7 @@ func (s *Store) unsubscribeFeed(ctx context.Context, queue string) error {
 }
 
 func (s *Store) removeDeadFeeds(ctx context.Context) error {
-	catalog, err := s.catalog(ctx, "")
+	catalog, err := s.catalog(ctx, driver.QueueFilter{Prefix: driver.TemporaryFeedPrefix})
 	if err != nil {
 		return err
 	}

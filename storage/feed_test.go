@@ -77,7 +77,7 @@ func (r *rig) announceOn(topic, id string, options ...storage.SendOption) storag
 
 // feedPatterns returns what the database has of the feeds, by queue.
 func (r *rig) feedPatterns() (patterns [][]string) {
-	catalog, err := r.driver.Catalog(r.ctx, "")
+	catalog, err := r.driver.Catalog(r.ctx, driver.QueueFilter{})
 	require.NoError(r.t, err)
 	for _, q := range catalog.Queues {
 		if driver.IsFeed(q.Name) {

@@ -59,12 +59,12 @@ func (d *hookedDriver) Apply(ctx context.Context, commit driver.Commit) (driver.
 	return apply()
 }
 
-func (d *hookedDriver) Heads(ctx context.Context) ([]driver.Head, error) {
+func (d *hookedDriver) Heads(ctx context.Context, queues []string) ([]driver.Head, error) {
 	d.polls.Add(1)
 	if err := d.failure(); err != nil {
 		return nil, err
 	}
-	return d.Driver.Heads(ctx)
+	return d.Driver.Heads(ctx, queues)
 }
 
 // rig is a store on a hooked driver.

@@ -87,7 +87,7 @@ func TestWhatFreesAKeyWakesItsReceiversWithoutAPoll(t *testing.T) {
 // headless is a driver whose polls find nothing.
 type headless struct{ driver.Driver }
 
-func (headless) Heads(context.Context) ([]driver.Head, error) { return nil, nil }
+func (headless) Heads(context.Context, []string) ([]driver.Head, error) { return nil, nil }
 
 func TestAReceiveGetsPastAStuckKeyInAFewCommits(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {

@@ -20,7 +20,7 @@ import (
 const (
 	// maintainInterval is the time between checks of the version of the subscriptions.
 	maintainInterval = 250 * time.Millisecond
-	// A policy has no version, so the whole catalog is also read, at most this often, and for one part in catalogShare of the time.
+	// A policy has no version, so the maintained queues are also read, at most this often, and for one part in catalogShare of the time.
 	catalogInterval, catalogShare = time.Second, 50
 )
 
@@ -271,7 +271,7 @@ func (s *Store) maintainRegularly() {
 			s.log.Warn("cannot check the settings of the queues that are in use; will keep trying", "error", err)
 		}
 		failing = err != nil
-		if last != before { // the whole catalog was read, and nothing is missing
+		if last != before { // the settings were read, and nothing is missing
 			waker.AwaitLull(s.running, lull, s.maintained.added)
 		}
 	}
@@ -288,7 +288,11 @@ func (s *Store) checkMaintained(last *catalogCheck) error {
 		}
 	}
 	all, started := s.maintained.list(), time.Now()
-	catalog, err := s.catalog(ctx, "")
+	names := make([]string, len(all))
+	for i, m := range all {
+		names[i] = m.queue.Name
+	}
+	catalog, err := s.catalogOf(ctx, names)
 	if err != nil {
 		return err
 	}

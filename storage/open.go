@@ -171,7 +171,7 @@ func (m missingPartition) Collections(ctx context.Context, partition Partition) 
 	return m.Driver.Collections(ctx, partition)
 }
 
-func (m missingPartition) Catalog(context.Context, string) (driver.Catalog, error) {
+func (m missingPartition) Catalog(context.Context, driver.QueueFilter) (driver.Catalog, error) {
 	return driver.Catalog{}, m.err
 }
 

@@ -33,7 +33,7 @@ func (d *hookedDriver) ApplyIn(ctx context.Context, tx driver.Transaction, batch
 }
 
 func (d *hookedDriver) CatalogIn(ctx context.Context, _ driver.Transaction) (driver.Catalog, error) {
-	return d.Catalog(ctx, "")
+	return d.Catalog(ctx, driver.QueueFilter{})
 }
 
 func TestAnOutboxSendsAndPublishesThroughTheTransaction(t *testing.T) {

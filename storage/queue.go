@@ -164,7 +164,7 @@ func (s *Store) storedQueue(ctx context.Context, name string) (_ Queue, exists b
 	if err := checkQueue(name); err != nil {
 		return Queue{}, false, err
 	}
-	catalog, err := s.catalog(ctx, name)
+	catalog, err := s.catalog(ctx, driver.Named(name))
 	if err != nil || len(catalog.Queues) == 0 {
 		return Queue{Name: name}, false, err
 	}
@@ -174,16 +174,17 @@ func (s *Store) storedQueue(ctx context.Context, name string) (_ Queue, exists b
 // Queues lists the partition's queues by name, with the defaults of their
 // policies filled in.
 func (s *Store) Queues(ctx context.Context) ([]Queue, error) {
-	return s.queuesExcept(ctx, driver.IsTemporaryFeed)
+	catalog, err := s.catalog(ctx, driver.QueueFilter{})
+	return listed(catalog.Queues, driver.IsTemporaryFeed), err
 }
 
-func (s *Store) queuesExcept(ctx context.Context, hidden func(name string) bool) ([]Queue, error) {
-	catalog, err := s.catalog(ctx, "")
-	catalog.Queues = slices.DeleteFunc(catalog.Queues, func(q Queue) bool { return hidden(q.Name) })
-	for i := range catalog.Queues {
-		catalog.Queues[i].Policy = catalog.Queues[i].Policy.WithDefaults()
+// listed leaves out the hidden queues, and fills in the defaults of the others' policies.
+func listed(queues []Queue, hidden func(name string) bool) []Queue {
+	queues = slices.DeleteFunc(queues, func(q Queue) bool { return hidden(q.Name) })
+	for i := range queues {
+		queues[i].Policy = queues[i].Policy.WithDefaults()
 	}
-	return catalog.Queues, err
+	return queues
 }
 
 // configure makes a change to a queue's settings.
@@ -197,6 +198,15 @@ func (s *Store) configure(ctx context.Context, queue string, change func(context
 	return err
 }
 
-func (s *Store) catalog(ctx context.Context, queue string) (driver.Catalog, error) {
-	return call(ctx, s, func(ctx context.Context) (driver.Catalog, error) { return s.driver.Catalog(ctx, queue) })
+func (s *Store) catalog(ctx context.Context, filter driver.QueueFilter) (driver.Catalog, error) {
+	return call(ctx, s, func(ctx context.Context) (driver.Catalog, error) { return s.driver.Catalog(ctx, filter) })
+}
+
+// catalogOf reads the named queues, or all if that is likely to cost less.
+func (s *Store) catalogOf(ctx context.Context, names []string) (driver.Catalog, error) {
+	const mostNames = 2 * countedQueues
+	if len(names) > mostNames {
+		return s.catalog(ctx, driver.QueueFilter{})
+	}
+	return s.catalog(ctx, driver.Named(slices.Compact(slices.Sorted(slices.Values(names)))...))
 }

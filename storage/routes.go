@@ -113,7 +113,7 @@ func (s *Store) reloadRoutes(ctx context.Context, stale int64) (*routeTable, err
 	if table := s.routes.table.Load(); table != nil && table.version != stale {
 		return table, nil
 	}
-	catalog, err := s.catalog(ctx, "")
+	catalog, err := s.catalog(ctx, driver.QueueFilter{})
 	if err != nil {
 		return nil, err
 	}

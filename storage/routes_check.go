@@ -72,7 +72,7 @@ func (s *Store) checkRoutes() *checkedRoutes {
 	table := s.routes.table.Load()
 	if err == nil && (table == nil || table.version != version) {
 		var catalog driver.Catalog
-		if catalog, err = s.catalog(ctx, ""); err == nil {
+		if catalog, err = s.catalog(ctx, driver.QueueFilter{}); err == nil {
 			table = s.replaceRoutes(catalog)
 		}
 	}

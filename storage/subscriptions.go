@@ -91,7 +91,7 @@ func (s *Store) removePatterns(ctx context.Context, r removal) error {
 // subscriptionsVersion is [internalAPI.SubscriptionsVersion].
 func (s *Store) subscriptionsVersion(ctx context.Context) (version int64, until time.Time, err error) {
 	until = time.Now().Add(subscriptionsSpan)
-	catalog, err := s.catalog(ctx, "-") // any one queue's catalog has the version
+	catalog, err := s.catalog(ctx, driver.Named())
 	if err != nil {
 		return 0, time.Time{}, err
 	}

@@ -67,7 +67,7 @@ func (d *dashboard) sampleRegularly(ctx context.Context) {
 	before, since := d.store.Activity(), time.Now()
 	for {
 		limited, cancel := context.WithTimeout(ctx, sampleInterval/2)
-		count := d.queueCounts.Get(limited)
+		count := d.queueCounts.Sample(limited)
 		cancel()
 		activity, now := d.store.Activity(), time.Now()
 		if !count.At.IsZero() {

@@ -117,11 +117,11 @@ func (e *engine) guardSettings(method string, call func() error) error {
 	return call()
 }
 
-func (e *engine) Catalog(ctx context.Context, queue string) (driver.Catalog, error) {
+func (e *engine) Catalog(ctx context.Context, filter driver.QueueFilter) (driver.Catalog, error) {
 	if e.hideQueues.Load() {
 		return driver.Catalog{}, storage.ErrUnavailable
 	}
-	return e.Driver.Catalog(ctx, queue)
+	return e.Driver.Catalog(ctx, filter)
 }
 
 // port is a listener whose connections are pipes.

@@ -57,8 +57,8 @@ func (d hooked) Apply(ctx context.Context, commit driver.Commit) (driver.CommitR
 	return around(d, "Apply", func() (driver.CommitResult, error) { return d.Driver.Apply(ctx, commit) })
 }
 
-func (d hooked) Heads(ctx context.Context) ([]driver.Head, error) {
-	return around(d, "Heads", func() ([]driver.Head, error) { return d.Driver.Heads(ctx) })
+func (d hooked) Heads(ctx context.Context, queues []string) ([]driver.Head, error) {
+	return around(d, "Heads", func() ([]driver.Head, error) { return d.Driver.Heads(ctx, queues) })
 }
 
 func (d hooked) Browse(ctx context.Context, query driver.Query) (driver.Page, error) {
@@ -69,8 +69,8 @@ func (d hooked) Records(ctx context.Context, query driver.RecordQuery) (driver.R
 	return around(d, "Records", func() (driver.RecordPage, error) { return d.Driver.Records(ctx, query) })
 }
 
-func (d hooked) Catalog(ctx context.Context, queue string) (driver.Catalog, error) {
-	return around(d, "Catalog", func() (driver.Catalog, error) { return d.Driver.Catalog(ctx, queue) })
+func (d hooked) Catalog(ctx context.Context, filter driver.QueueFilter) (driver.Catalog, error) {
+	return around(d, "Catalog", func() (driver.Catalog, error) { return d.Driver.Catalog(ctx, filter) })
 }
 
 func (d hooked) Sweep(ctx context.Context, limit int, fence driver.Fence) (driver.SweepResult, error) {

@@ -32,12 +32,12 @@ func (w *watch) Apply(ctx context.Context, commit driver.Commit) (driver.CommitR
 	return w.Driver.Apply(ctx, commit)
 }
 
-func (w *watch) Heads(ctx context.Context) ([]driver.Head, error) {
+func (w *watch) Heads(ctx context.Context, queues []string) ([]driver.Head, error) {
 	defer w.polls.Add(1)
 	if w.blind.Load() {
 		return nil, nil
 	}
-	return w.Driver.Heads(ctx)
+	return w.Driver.Heads(ctx, queues)
 }
 
 func (w *watch) Listen(ctx context.Context, heard func()) error {

@@ -32,10 +32,10 @@ type Driver interface {
 	// the claims, which see those writes.
 	Apply(ctx context.Context, commit Commit) (CommitResult, error)
 
-	// Heads reports the first delivery of each ready, delayed and in-flight lane
-	// that has one, except in paused queues. It is polled: its cost grows with neither the backlog nor
-	// the number of empty queues.
-	Heads(ctx context.Context) ([]Head, error)
+	// Heads reports the first delivery of each ready, delayed and in-flight lane that has one, in any order,
+	// except in paused queues. It looks at the queues named, which are distinct, or at all if queues is nil.
+	// It is polled: its cost grows with the names, or for nil with the queues that are not empty, and with nothing else.
+	Heads(ctx context.Context, queues []string) ([]Head, error)
 
 	// Browse reads a page of one lane, in the lane's order, without the
 	// deliveries that have expired.

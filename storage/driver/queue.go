@@ -9,8 +9,9 @@ import (
 
 // QueueSettings reads and changes the policies and subscriptions of queues.
 type QueueSettings interface {
-	// Catalog reads the settings of one queue, or of all if queue is empty.
-	Catalog(ctx context.Context, queue string) (Catalog, error)
+	// Catalog reads the settings of some queues. It is polled with a
+	// filter, and should then spend little or nothing on the other queues.
+	Catalog(ctx context.Context, filter QueueFilter) (Catalog, error)
 
 	// UpdateQueue changes a queue's policy and whether it is paused, in one atomic step, and
 	// creates the queue if it is new. It calls update, perhaps more than once, with the
@@ -106,6 +107,17 @@ func AppendSubscription(q *Queue, pattern, selector string) {
 	}
 	q.Selectors[pattern] = selector
 }
+
+// QueueFilter picks queues. The zero value picks all.
+type QueueFilter struct {
+	// Names, unless nil, picks those queues. They are distinct, and may be none.
+	Names []string
+	// Prefix is otherwise what their names begin with. It is UTF-8.
+	Prefix string
+}
+
+// Named picks the given queues and no other, so with no names a [Catalog] has only its version.
+func Named(names ...string) QueueFilter { return QueueFilter{Names: append([]string{}, names...)} }
 
 // Catalog is the settings of some queues, in the byte order of their names.
 type Catalog struct {

@@ -10,8 +10,8 @@ import (
 )
 
 // Catalog reads the journal's copy, so that publishing goes on through an outage.
-func (d *journalDriver) Catalog(ctx context.Context, queue string) (driver.Catalog, error) {
-	return d.journal.Catalog(ctx, queue)
+func (d *journalDriver) Catalog(ctx context.Context, filter driver.QueueFilter) (driver.Catalog, error) {
+	return d.journal.Catalog(ctx, filter)
 }
 
 // UpdateQueue has the database's settings changed, and copies the outcome.
@@ -75,9 +75,9 @@ func (d *journalDriver) journalFailed(err error) error {
 }
 
 // readCatalog reads the database's settings, under the mutex.
-func (d *journalDriver) readCatalog(ctx context.Context, queue string) (catalog driver.Catalog, err error) {
+func (d *journalDriver) readCatalog(ctx context.Context, filter driver.QueueFilter) (catalog driver.Catalog, err error) {
 	err = d.call(ctx, 0, func(ctx context.Context) (err error) {
-		catalog, err = d.database.Catalog(ctx, queue)
+		catalog, err = d.database.Catalog(ctx, filter)
 		return err
 	})
 	return catalog, err
@@ -87,11 +87,21 @@ func (d *journalDriver) readCatalog(ctx context.Context, queue string) (catalog 
 func (d *journalDriver) copyCatalog(ctx context.Context) error {
 	const leastPause = 50 // times as long as a copy takes
 	started := time.Now()
-	wanted, err := d.readCatalog(ctx, "")
+	wanted, err := d.readCatalog(ctx, driver.QueueFilter{})
+	if err == nil {
+		err = d.copyQueues(ctx, driver.QueueFilter{}, wanted)
+	}
 	if err != nil {
 		return err
 	}
-	current, err := d.journal.Catalog(ctx, "")
+	d.copiedVersion, d.copyDue = wanted.Version, time.Now().Add(leastPause*time.Since(started))
+	d.surveyDue = time.Now().Add(time.Duration(len(wanted.Queues))*surveyPause - probeInterval)
+	return nil
+}
+
+// copyQueues is copyCatalog for what a filter has picked from the database.
+func (d *journalDriver) copyQueues(ctx context.Context, filter driver.QueueFilter, wanted driver.Catalog) error {
+	current, err := d.journal.Catalog(ctx, filter)
 	if err != nil {
 		return err
 	}
@@ -119,11 +129,10 @@ func (d *journalDriver) copyCatalog(ctx context.Context) error {
 			removed = append(removed, driver.Queue{Name: name})
 		}
 	}
-	if _, err := d.journal.RemoveQueues(ctx, removed, 0); err != nil {
-		return err
+	if len(removed) > 0 {
+		_, err = d.journal.RemoveQueues(ctx, removed, 0)
 	}
-	d.copiedVersion, d.copyDue = wanted.Version, time.Now().Add(leastPause*time.Since(started))
-	return nil
+	return err
 }
 
 // copyQueue changes the journal's copy of a queue's settings from one state to another.
@@ -154,7 +163,7 @@ func (d *journalDriver) copyQueue(ctx context.Context, from, to driver.Queue) (e
 // If that fails, recovery copies them later.
 func (d *journalDriver) copyNames(ctx context.Context, queues []string) {
 	for _, queue := range queues {
-		catalog, err := d.journal.Catalog(ctx, queue)
+		catalog, err := d.journal.Catalog(ctx, driver.Named(queue))
 		if err == nil && len(catalog.Queues) == 0 {
 			err = d.journal.UpdateQueue(ctx, queue, func(*driver.Queue) {}, 0)
 		}
@@ -165,21 +174,15 @@ func (d *journalDriver) copyNames(ctx context.Context, queues []string) {
 	}
 }
 
-// readQueues reads the database's settings of some queues, by name, in a bounded number of calls. It may give others too.
+// readQueues reads the database's settings of some queues, by name.
 func (d *journalDriver) readQueues(ctx context.Context, names []string) (map[string]driver.Queue, error) {
-	const mostCalls = 16
-	if len(names) > mostCalls {
-		names = []string{""}
-	}
 	queues := map[string]driver.Queue{}
-	for _, name := range names {
-		catalog, err := d.readCatalog(ctx, name)
-		if err != nil {
-			return nil, err
-		}
-		for _, q := range catalog.Queues {
-			queues[q.Name] = q
-		}
+	if len(names) == 0 {
+		return queues, nil
 	}
-	return queues, nil
+	catalog, err := d.readCatalog(ctx, driver.Named(slices.Compact(slices.Sorted(slices.Values(names)))...))
+	for _, q := range catalog.Queues {
+		queues[q.Name] = q
+	}
+	return queues, err
 }

@@ -13,8 +13,13 @@ import (
 	"github.com/restante-mq/restante/storage/driver"
 )
 
-// probeInterval is the longest time between looks at the database.
-const probeInterval = time.Second
+const (
+	// probeInterval is the longest time between looks at the database.
+	probeInterval = time.Second
+	// surveyPause is the time, for each queue, between probes that read them all. Meanwhile
+	// a queue is read when it has a receiver: see [journalDriver.checkQueues].
+	surveyPause = 6 * time.Millisecond
+)
 
 // start treats the oldest chunk as frozen, since the last process may have died while moving it.
 func (d *journalDriver) start(ctx context.Context) error {
@@ -75,7 +80,14 @@ func (d *journalDriver) probe(ctx context.Context) error {
 		d.config.Logger.InfoContext(ctx, "the journal has reached the database again")
 		d.outage = nil
 	}
-	d.headCache.stale = d.headCache.stale || d.outage == nil
+	switch {
+	case d.outage != nil:
+	case version == d.copiedVersion && time.Now().Before(d.surveyDue):
+		d.checked, d.headCache.aged = map[string]bool{}, true
+		return d.refreshHeads(ctx)
+	default:
+		d.checked, d.headCache.stale = nil, true
+	}
 	if err := d.refreshHeads(ctx); err != nil || d.outage != nil || version == d.copiedVersion && time.Now().Before(d.copyDue) {
 		return err
 	}
@@ -92,7 +104,7 @@ func (d *journalDriver) ping(ctx context.Context, down bool) (int64, error) {
 			return 0, err
 		}
 	}
-	catalog, err := d.database.Catalog(ctx, "any one queue")
+	catalog, err := d.database.Catalog(ctx, driver.Named())
 	return catalog.Version, err
 }
 

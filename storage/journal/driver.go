@@ -44,6 +44,10 @@ type journalDriver struct {
 	copiedVersion int64
 	// copyDue is when to copy them anyway, since a change of policy leaves the version as it is.
 	copyDue time.Time
+	// surveyDue is when a probe is next to read all queues.
+	surveyDue time.Time
+	// checked is nil if the last probe did that, and otherwise has the queues that have been read since.
+	checked map[string]bool
 	// frozen, unless nil, has the keys of a chunk that may or may not be in the database.
 	frozen map[int64]bool
 	moved  movedKeys

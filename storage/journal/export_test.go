@@ -10,3 +10,6 @@ import (
 func Checkpoint(ctx context.Context, d driver.Driver) error {
 	return d.(*journalDriver).runCheckpoint(ctx)
 }
+
+// Probe looks at the database, as happens every second.
+func Probe(ctx context.Context, d driver.Driver) error { return d.(*journalDriver).probe(ctx) }

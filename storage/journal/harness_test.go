@@ -48,6 +48,8 @@ type rig struct {
 	claiming atomic.Pointer[func()]
 	// applied counts the batches that reach the database.
 	applied atomic.Int64
+	// polled counts the heads and the queues' settings that are read from the database.
+	polled atomic.Int64
 	// ahead is added to the readings of the database's clock.
 	ahead time.Duration
 }
@@ -60,6 +62,18 @@ type tappedSink struct {
 func (t tappedSink) Now(ctx context.Context) (time.Time, error) {
 	now, err := t.Sink.Now(ctx)
 	return now.Add(t.rig.ahead), err
+}
+
+func (t tappedSink) Heads(ctx context.Context, queues []string) ([]driver.Head, error) {
+	heads, err := t.Sink.Heads(ctx, queues)
+	t.rig.polled.Add(int64(len(heads)))
+	return heads, err
+}
+
+func (t tappedSink) Catalog(ctx context.Context, filter driver.QueueFilter) (driver.Catalog, error) {
+	catalog, err := t.Sink.Catalog(ctx, filter)
+	t.rig.polled.Add(int64(len(catalog.Queues)))
+	return catalog, err
 }
 
 func (t tappedSink) Apply(ctx context.Context, commit driver.Commit) (driver.CommitResult, error) {

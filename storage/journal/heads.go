@@ -3,6 +3,7 @@ package journal
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,12 +13,15 @@ import (
 // headCache remembers what the database has to hand out, so that a claim asks
 // there only if something is due.
 type headCache struct {
-	heads []driver.Head
+	// heads are by queue, and their times count from read.
+	heads map[string][]driver.Head
 	read  time.Time
 	// due has each queue that has a head, and when the first can be claimed.
 	due map[string]time.Time
 	// stale is true if the database was written to after read. Even then due misses no queue.
 	stale bool
+	// aged is true if a probe has left it unread, so it may miss what was written without the journal.
+	aged bool
 }
 
 // expect comes before a write that may give the database more to hand out in some queues.
@@ -45,33 +49,99 @@ func (d *journalDriver) refreshHeads(ctx context.Context) error {
 	if err := d.prepare(ctx); err != nil {
 		return err
 	}
-	fresh := headCache{read: time.Now(), due: map[string]time.Time{}}
+	return d.readHeads(ctx, nil)
+}
+
+// refreshQueues is refreshHeads for queues that have a receiver. An outage leaves them as they were last read.
+func (d *journalDriver) refreshQueues(ctx context.Context, queues []string) error {
+	if err := d.checkQueues(ctx, queues); err != nil && d.outage == nil {
+		return err
+	}
+	return d.refreshHeads(ctx)
+}
+
+// checkQueues looks for what has been done without the journal to those that the last probe did not read.
+func (d *journalDriver) checkQueues(ctx context.Context, queues []string) error {
+	if d.checked == nil {
+		return nil
+	}
+	unchecked := slices.DeleteFunc(slices.Clone(queues), func(queue string) bool { return d.checked[queue] })
+	if len(unchecked) == 0 {
+		return nil
+	}
+	if err := d.prepare(ctx); err != nil {
+		return err
+	}
+	filter := driver.Named(slices.Compact(slices.Sorted(slices.Values(unchecked)))...)
+	settings, err := d.readCatalog(ctx, filter)
+	if err == nil {
+		err = d.copyQueues(ctx, filter, settings)
+	}
+	if err == nil && d.headCache.aged && !d.headCache.stale {
+		err = d.readHeads(ctx, filter.Names)
+	}
+	if err != nil {
+		return err
+	}
+	for _, queue := range unchecked {
+		d.checked[queue] = true
+	}
+	return nil
+}
+
+// readHeads replaces what the cache has of some queues, or of all if that is nil.
+func (d *journalDriver) readHeads(ctx context.Context, queues []string) error {
+	var heads []driver.Head
+	asked := time.Now()
 	err := d.call(ctx, 0, func(ctx context.Context) (err error) {
-		fresh.heads, err = d.database.Heads(ctx)
+		heads, err = d.database.Heads(ctx, queues)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	for _, head := range fresh.heads {
-		if first, known := fresh.due[head.Queue]; !known || fresh.read.Add(head.In).Before(first) {
-			fresh.due[head.Queue] = fresh.read.Add(head.In)
-		}
+	cache, occupied, replaced := &d.headCache, make(map[string]bool, len(heads)), queues
+	for _, head := range heads {
+		occupied[head.Queue] = true
 		if head.Lane != driver.Delayed {
 			d.mayHold[head.Queue] = true
 		}
 	}
+	if queues == nil {
+		replaced = slices.Collect(maps.Keys(cache.due))
+	}
 	var gone []string
-	for queue := range d.headCache.due {
-		if _, remains := fresh.due[queue]; !remains {
+	for _, queue := range replaced {
+		if _, had := cache.due[queue]; had && !occupied[queue] {
 			gone = append(gone, queue)
 		}
 	}
 	if err := d.noticePauses(ctx, gone); err != nil {
 		return err
 	}
-	d.headCache = fresh
+	if queues == nil {
+		*cache = headCache{read: asked, heads: make(map[string][]driver.Head, len(occupied)), due: make(map[string]time.Time, len(occupied))}
+	}
+	for _, queue := range queues {
+		delete(cache.heads, queue)
+		delete(cache.due, queue)
+	}
+	for _, head := range heads {
+		cache.add(head, asked)
+	}
 	return nil
+}
+
+// add takes a head that was read at the given time.
+func (c *headCache) add(head driver.Head, read time.Time) {
+	due := read.Add(head.In)
+	if first, known := c.due[head.Queue]; !known || due.Before(first) {
+		c.due[head.Queue] = due
+	}
+	if head.Lane != driver.Ready {
+		head.In = due.Sub(c.read)
+	}
+	c.heads[head.Queue] = append(c.heads[head.Queue], head)
 }
 
 // noticePauses is for queues whose heads have gone from the database. If one was paused there
@@ -93,24 +163,32 @@ func (d *journalDriver) noticePauses(ctx context.Context, names []string) error 
 	return nil
 }
 
-func (d *journalDriver) Heads(ctx context.Context) ([]driver.Head, error) {
+func (d *journalDriver) Heads(ctx context.Context, queues []string) ([]driver.Head, error) {
 	release, err := d.acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer release()
-	if err := d.refreshHeads(ctx); err != nil {
+	if queues == nil && d.headCache.aged && d.outage == nil {
+		d.headCache.stale = true
+	}
+	if err := d.refreshQueues(ctx, queues); err != nil {
 		return nil, err
 	}
-	heads, err := d.journal.Heads(ctx)
+	heads, err := d.journal.Heads(ctx, queues)
 	if err != nil {
 		return nil, err
 	}
-	for _, head := range d.headCache.heads {
-		if head.Lane != driver.Ready {
-			head.In -= time.Since(d.headCache.read)
+	if queues == nil {
+		queues = slices.Collect(maps.Keys(d.headCache.heads))
+	}
+	for _, queue := range queues {
+		for _, head := range d.headCache.heads[queue] {
+			if head.Lane != driver.Ready {
+				head.In -= time.Since(d.headCache.read)
+			}
+			heads = append(heads, head)
 		}
-		heads = append(heads, head)
 	}
 	slices.SortFunc(heads, func(a, b driver.Head) int {
 		return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Lane, b.Lane), cmp.Compare(a.In, b.In))

@@ -33,8 +33,8 @@ func (d *journalDriver) journalHolds(ctx context.Context, queue string, database
 // from mayHold the queues that are not held up there, and reports whether there were any.
 func (d *journalDriver) refreshMayHold(ctx context.Context, splits []*splitClaim) (removed bool, _ error) {
 	for _, s := range splits {
-		active := func(head driver.Head) bool { return head.Queue == s.Queue && head.Lane != driver.Delayed }
-		if !s.mayBeHeld || slices.ContainsFunc(d.headCache.heads, active) {
+		active := func(head driver.Head) bool { return head.Lane != driver.Delayed }
+		if !s.mayBeHeld || slices.ContainsFunc(d.headCache.heads[s.Queue], active) {
 			continue
 		}
 		if err := d.prepare(ctx); err != nil {

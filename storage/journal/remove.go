@@ -53,7 +53,7 @@ func (d *journalDriver) removeCopies(ctx context.Context, queues []driver.Queue)
 			continue
 		}
 		var left driver.Catalog
-		left, err = d.journal.Catalog(ctx, q.Name)
+		left, err = d.journal.Catalog(ctx, driver.Named(q.Name))
 		if len(left.Queues) > 0 {
 			err = d.copyQueue(ctx, left.Queues[0], driver.Queue{Name: q.Name})
 		}

@@ -86,12 +86,12 @@ func (v *view) Find(ctx context.Context, queue, id string) (driver.Found, error)
 }
 
 // Catalog adds the queues that only the journal has had messages for.
-func (v *view) Catalog(ctx context.Context, queue string) (driver.Catalog, error) {
-	catalog, err := v.Sink.Catalog(ctx, queue)
+func (v *view) Catalog(ctx context.Context, filter driver.QueueFilter) (driver.Catalog, error) {
+	catalog, err := v.Sink.Catalog(ctx, filter)
 	if err != nil {
 		return catalog, err
 	}
-	inJournal, err := v.parts.journal.Catalog(ctx, queue)
+	inJournal, err := v.parts.journal.Catalog(ctx, filter)
 	for _, q := range inJournal.Queues {
 		if i, found := slices.BinarySearchFunc(catalog.Queues, q.Name, func(q driver.Queue, name string) int { return cmp.Compare(q.Name, name) }); !found {
 			catalog.Queues = slices.Insert(catalog.Queues, i, driver.Queue{Name: q.Name})

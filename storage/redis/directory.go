@@ -16,7 +16,7 @@ func defaultsKey(broker string) string {
 }
 
 func (d *redisDriver) Usage(ctx context.Context, partition driver.Partition) (driver.Usage, error) {
-	catalog, err := d.readerOf(partition).Catalog(ctx, "")
+	catalog, err := d.readerOf(partition).Catalog(ctx, driver.QueueFilter{})
 	if errors.Is(err, driver.ErrNotFound) {
 		return driver.Usage{}, nil
 	}

@@ -31,6 +31,8 @@ const (
 	costOfOpen       = "opening a store"
 	costOfSend       = "a send"
 	costOfHeads      = "Heads"
+	costOfPoll       = "Heads of one queue"
+	costOfSettings   = "Catalog of one queue"
 	costOfClaim      = "a claim"
 	costOfAck        = "an acknowledgement"
 	costOfFind       = "finding a message"
@@ -51,7 +53,8 @@ type costs map[string]int
 // RunBounded is the part of [Run] that checks the Bounded promise. It compares the work
 // of opening a store, a send, Heads, a claim, an acknowledgement and the calls on one message
 // beside a small and a large backlog: ready, delayed, leased, dead and blocked messages,
-// held keys, and queues that have been removed. It counts, and times nothing.
+// held keys, and queues that have been removed. It also compares the polls of one queue
+// beside few and many others. It counts, and times nothing.
 //
 // Call it by itself if counting needs a database that is set up for it: see [Database.Work].
 func RunBounded(t *testing.T, database Database) {
@@ -59,38 +62,48 @@ func RunBounded(t *testing.T, database Database) {
 	if testing.Short() {
 		t.Skip("it fills a large backlog")
 	}
-	small, large, exceeded := measureBacklogs(newFixture(t, database))
+	f := newFixture(t, database)
+	small, large, exceeded := measureBacklogs(f)
 	t.Logf("work beside the small backlog: %v; beside the large one: %v", small, large)
 	for _, op := range exceeded {
 		t.Errorf("%s grows with the backlog: %d beside %d messages, %d beside %d", op, small[op], 4*smallBacklog, large[op], 4*largeBacklog)
+	}
+	small, large, exceeded = compare(f, meter.addOccupiedQueues, meter.tryPolls)
+	for _, op := range exceeded {
+		t.Errorf("%s grows with the other queues: %d beside few, %d beside many", op, small[op], large[op])
 	}
 }
 
 // measureBacklogs also returns the operations that have grown too much.
 func measureBacklogs(f *fixture) (small, large costs, exceeded []string) {
+	return compare(f, meter.fill, meter.try)
+}
+
+// compare tries some operations after a small fill, and after a large one.
+func compare(f *fixture, fill func(meter, int), try func(meter) costs) (small, large costs, exceeded []string) {
 	m := meter{fixture: f, work: f.database.Work}
 	slack := 0
 	if m.work == nil {
 		m.work, slack = bytesAllocated, allowedBytes
 	}
 	small, large = costs{}, costs{}
-	m.fill(smallBacklog)
+	fill(m, smallBacklog)
 	for range smallTries {
-		small.keepLeast(m.try())
+		small.keepLeast(try(m))
 	}
 
-	m.fill(largeBacklog - smallBacklog)
+	fill(m, largeBacklog-smallBacklog)
 	limits := small.limits(slack)
 	for tries := 0; tries < largeTries; {
 		began := time.Now()
-		large.keepLeast(m.try())
+		large.keepLeast(try(m))
 		if len(large.beyond(limits)) == 0 {
 			break
 		}
 		// A test that runs beside this one may be counted too. So a try is held against
 		// the driver only if doing nothing for as long is then cheap.
 		took := time.Since(began)
-		if idle := m.cost(func() { time.Sleep(took) }); idle <= limits[costOfSend] {
+		if idle := m.cost(func() { time.Sleep(took) }); idle <= max(limits[costOfSend], limits[costOfSettings]) {
 			tries++
 		}
 		f.must.NoError(f.ctx.Err(), "too much other work is being counted")
@@ -184,7 +197,8 @@ func (m meter) try() costs {
 		}))
 	})
 	spent[costOfSend] = m.cost(func() { f.send(queue, "ready") })
-	spent[costOfHeads] = m.cost(func() { f.must.NoError(errorOf(watcher.Heads(f.ctx))) })
+	spent[costOfHeads] = m.cost(func() { f.must.NoError(errorOf(watcher.Heads(f.ctx, nil))) })
+	spent[costOfPoll] = m.cost(func() { f.must.NoError(errorOf(watcher.Heads(f.ctx, []string{queue}))) })
 	var leased *storage.Delivery
 	spent[costOfClaim] = m.cost(func() { leased = f.take(queue) })
 	spent[costOfAck] = m.cost(func() { f.must.NoError(leased.Ack(f.ctx)) })

@@ -35,9 +35,11 @@ func (s scanner) scanIn(ctx context.Context, op string) {
 	s.read.Add(int64(len(page.Deliveries)))
 }
 
-func (s scanner) Heads(ctx context.Context) ([]driver.Head, error) {
-	s.scanIn(ctx, costOfHeads)
-	return s.Driver.Heads(ctx)
+func (s scanner) Heads(ctx context.Context, queues []string) ([]driver.Head, error) {
+	if queues == nil {
+		s.scanIn(ctx, costOfHeads)
+	}
+	return s.Driver.Heads(ctx, queues)
 }
 
 func (s scanner) Find(ctx context.Context, queue, id string) (driver.Found, error) {

@@ -31,7 +31,7 @@ func (f *fixture) heads() (heads []driver.Head) {
 	f.t.Helper()
 	f.openWrapped(func(d driver.Driver) driver.Driver {
 		var err error
-		heads, err = d.Heads(f.ctx)
+		heads, err = d.Heads(f.ctx, nil)
 		f.must.NoError(err)
 		return d
 	})

@@ -17,6 +17,8 @@ const (
 	// The duration is the shorter of the last two counts', since one may have met a stall.
 	minLife    = time.Second
 	lifeFactor = 10
+	// idleFactor takes the place of lifeFactor for [Cache.Sample].
+	idleFactor = 1000
 	timeout    = 2 * time.Minute
 )
 
@@ -37,6 +39,8 @@ type Cache[T any] struct {
 	latest Count[T]
 	// stale is when the latest count must be replaced, and invalidated when Invalidate was last called.
 	stale, invalidated time.Time
+	// rest is how long past stale a sample leaves it.
+	rest time.Duration
 	// took is the duration of the last count that succeeded.
 	took time.Duration
 	// counting, unless nil, is closed when the count under way ends.
@@ -47,10 +51,19 @@ type Cache[T any] struct {
 func New[T any](count func(context.Context) (T, error)) *Cache[T] { return &Cache[T]{count: count} }
 
 // Get begins a count if the latest is stale. It waits for that until ctx ends, and returns the latest.
-func (c *Cache[T]) Get(ctx context.Context) Count[T] {
+func (c *Cache[T]) Get(ctx context.Context) Count[T] { return c.get(ctx, false) }
+
+// Sample is Get for a count that nobody has asked for. It takes a thousandth of the time at most.
+func (c *Cache[T]) Sample(ctx context.Context) Count[T] { return c.get(ctx, true) }
+
+func (c *Cache[T]) get(ctx context.Context, sample bool) Count[T] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.counting == nil && !time.Now().Before(c.stale) {
+	stale := c.stale
+	if sample {
+		stale = stale.Add(c.rest)
+	}
+	if c.counting == nil && !time.Now().Before(stale) {
 		c.counting = make(chan struct{})
 		go c.run(context.WithoutCancel(ctx))
 	}
@@ -78,12 +91,13 @@ func (c *Cache[T]) run(ctx context.Context) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	life := minLife
-	c.latest.Err = err
+	c.latest.Err, c.rest = err, 0
 	if err == nil {
 		took := max(time.Since(began), 1)
 		c.latest.Value, c.latest.At = value, began
-		life = max(life, lifeFactor*min(took, cmp.Or(c.took, took)))
-		c.took = took
+		shorter := min(took, cmp.Or(c.took, took))
+		life = max(life, lifeFactor*shorter)
+		c.took, c.rest = took, max(0, idleFactor*shorter-life)
 	}
 	if !c.invalidated.After(began) {
 		c.stale = time.Now().Add(life)

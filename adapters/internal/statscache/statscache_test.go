@@ -54,3 +54,21 @@ func TestOneStallDoesNotLengthenACountsLife(t *testing.T) {
 		}
 	})
 }
+
+func TestSamplesCountForAThousandthOfTheTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		counts := 0
+		c := New(func(context.Context) (int, error) {
+			time.Sleep(time.Second)
+			counts++
+			return counts, nil
+		})
+		for range 1500 {
+			c.Sample(t.Context())
+			time.Sleep(time.Second)
+		}
+		require.Equal(t, 2, counts)
+		require.Equal(t, 3, c.Get(t.Context()).Value)
+		require.Equal(t, 3, c.Sample(t.Context()).Value)
+	})
+}

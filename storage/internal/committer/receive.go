@@ -3,6 +3,7 @@ package committer
 import (
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -168,6 +169,13 @@ func (c *Committer) HasReceivers() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return len(c.lists) > 0
+}
+
+// Awaited returns the queues on which a call of Receive is under way. It is never nil.
+func (c *Committer) Awaited() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.AppendSeq(make([]string, 0, len(c.lists)), maps.Keys(c.lists))
 }
 
 // leave answers a receiver with nothing, unless a claim has it. It needs mu, as do the methods below.

@@ -91,7 +91,7 @@ func TestDeletedKeysDoNotSlowTheHeadOfAQueue(t *testing.T) {
 			received := apply(commit).Claims[0].Deliveries[0][0]
 			require.Equal(t, insert.ID, received.ID)
 			apply(driver.Commit{Batches: []driver.Batch{{Settlements: []driver.Settlement{{Key: received.Key, Token: 1}}}}})
-			_, err := d.Heads(t.Context())
+			_, err := d.Heads(t.Context(), nil)
 			require.NoError(t, err)
 		}
 		require.Less(t, g.stepped, 5*rounds, "each deleted key is met about once")

@@ -93,10 +93,12 @@ func (t *tx) isRemovable(q queueRow, policy driver.Policy) bool {
 		!t.hasDeliveries(q, driver.Ready, driver.Delayed, driver.InFlight, driver.Dead, driver.Expired, driver.Blocked)
 }
 
-func (t *tx) queues(limit int) []queueRow {
+func (t *tx) queues(limit int) []queueRow { return t.queuesWithPrefix("", limit) }
+
+func (t *tx) queuesWithPrefix(start string, limit int) []queueRow {
 	var queues []queueRow
 	prefix := t.prefix + queueTable
-	t.scan(under(prefix), func(key string, value decoder) bool {
+	t.scan(under(prefix+start), func(key string, value decoder) bool {
 		queues = append(queues, decodeQueue(key[len(prefix):], value))
 		return len(queues) < limit
 	})
@@ -185,13 +187,16 @@ func (d *Driver) Unsubscribe(ctx context.Context, queue, pattern string, fence d
 	return d.change(ctx, fence, func(t *tx) { t.unsubscribe(queue, pattern) })
 }
 
-func (d *Driver) Catalog(ctx context.Context, queue string) (driver.Catalog, error) {
+func (d *Driver) Catalog(ctx context.Context, filter driver.QueueFilter) (driver.Catalog, error) {
 	return view(ctx, d.engine, d.partition, func(t *tx) driver.Catalog {
 		var queues []queueRow
-		if queue == "" {
-			queues = t.queues(math.MaxInt)
-		} else if q, found := t.queue(queue); found {
-			queues = append(queues, q)
+		if filter.Names == nil {
+			queues = t.queuesWithPrefix(filter.Prefix, math.MaxInt)
+		}
+		for _, name := range slices.Sorted(slices.Values(filter.Names)) {
+			if q, found := t.queue(name); found {
+				queues = append(queues, q)
+			}
 		}
 		catalog := driver.Catalog{Version: t.partition.version}
 		for _, q := range queues {

@@ -8,28 +8,42 @@ import (
 	"github.com/restante-mq/restante/storage/driver"
 )
 
-// Heads hops from each lane that has deliveries to the next. It writes nothing, but runs as
-// an update because views do not use [Extents].
-func (d *Driver) Heads(ctx context.Context) ([]driver.Head, error) {
+// Heads writes nothing, but runs as an update because views do not use [Extents].
+func (d *Driver) Heads(ctx context.Context, queues []string) ([]driver.Head, error) {
 	return update(ctx, d, 0, func(t *tx) (heads []driver.Head, _ error) {
-		for _, lane := range []driver.Lane{driver.Ready, driver.Delayed, driver.InFlight} {
-			start := t.laneStart(lane)
-			rest := under(start)
-			for first := t.keys(rest, 1); len(first) > 0; first = t.keys(rest, 1) {
-				queue := firstNumber(first[0][len(start):])
-				q := t.numberedQueue(queue)
-				head := driver.Head{Queue: q.name, Lane: lane}
-				if lane != driver.Ready {
-					head.In = time.UnixMicro(firstNumber(first[0][len(start)+numberSize:])).Sub(t.now)
-				}
-				if !q.paused {
-					heads = append(heads, head)
-				}
-				rest.From = t.lanePrefix(lane, queue+1)
+		if queues == nil {
+			return t.appendHeads(nil, t.laneStart), nil
+		}
+		for _, name := range queues {
+			if q, found := t.queue(name); found {
+				heads = t.appendHeads(heads, func(lane driver.Lane) string { return t.lanePrefix(lane, q.number) })
 			}
 		}
 		return heads, nil
 	})
+}
+
+// appendHeads hops from each queue that has deliveries to the next, among a lane's keys that have a prefix.
+func (t *tx) appendHeads(heads []driver.Head, prefix func(driver.Lane) string) []driver.Head {
+	for _, lane := range []driver.Lane{driver.Ready, driver.Delayed, driver.InFlight} {
+		start := t.laneStart(lane)
+		for rest := under(prefix(lane)); rest.From < rest.To; {
+			first := t.keys(rest, 1)
+			if len(first) == 0 {
+				break
+			}
+			q := t.numberedQueue(firstNumber(first[0][len(start):]))
+			head := driver.Head{Queue: q.name, Lane: lane}
+			if lane != driver.Ready {
+				head.In = time.UnixMicro(firstNumber(first[0][len(start)+numberSize:])).Sub(t.now)
+			}
+			if !q.paused {
+				heads = append(heads, head)
+			}
+			rest.From = t.lanePrefix(lane, q.number+1)
+		}
+	}
+	return heads
 }
 
 func (d *Driver) Browse(ctx context.Context, query driver.Query) (driver.Page, error) {

@@ -95,7 +95,9 @@ func (e *exporter) countDeliveries(ctx context.Context) (deliveries int, _ error
 
 // writeStart writes the header and the queues.
 func (e *exporter) writeStart(ctx context.Context, now time.Time) error {
-	catalog, err := read(ctx, e.store, func(ctx context.Context) (driver.Catalog, error) { return e.store.Driver.Catalog(ctx, "") })
+	catalog, err := read(ctx, e.store, func(ctx context.Context) (driver.Catalog, error) {
+		return e.store.Driver.Catalog(ctx, driver.QueueFilter{})
+	})
 	if err != nil {
 		return err
 	}

@@ -1,7 +1,7 @@
 // Package waker wakes receivers for the work that their own process's commits do not
 // announce: what other processes send, and what comes due.
 //
-// It polls [driver.Driver.Heads], one query for all queues, and only while a receiver waits.
+// It polls [driver.Driver.Heads], one query for all the queues that have a receiver, and only while one waits.
 // The interval is short once a poll has found work, and then doubles up to PollInterval.
 // A notification from another process only brings the next poll forward, so it may be lost.
 // On an engine that no other process can write, a poll also waits until something has happened.
@@ -40,6 +40,7 @@ func (w Waker) Poll(ctx context.Context) {
 	startListening := sync.OnceFunc(func() { listener.Go(func() { w.listen(ctx) }) })
 	interval, nextDue := shortestInterval, committer.Forever
 	var lull driver.Lull
+	var all census
 	for ctx.Err() == nil {
 		if !w.Committer.HasReceivers() {
 			async.Wait(ctx, w.Committer.Waiting)
@@ -57,18 +58,18 @@ func (w Waker) Poll(ctx context.Context) {
 		if ctx.Err() == nil && w.Committer.HasReceivers() {
 			startListening()
 			started := time.Now()
-			nextDue, lull = w.pollOnce(ctx)
+			nextDue, lull = w.pollOnce(ctx, &all)
 			async.Sleep(ctx, min(4*time.Since(started), w.PollInterval)) // so polling takes a fifth of the time at most
 		}
 	}
 }
 
 // pollOnce returns the time until more is due, and the lull in which another poll would find the same.
-func (w Waker) pollOnce(ctx context.Context) (time.Duration, driver.Lull) {
+func (w Waker) pollOnce(ctx context.Context, all *census) (time.Duration, driver.Lull) {
 	ctx, cancel := context.WithTimeout(ctx, w.PollTimeout)
 	defer cancel()
 	lull := BeginLull(ctx, w.Driver)
-	heads, err := w.Driver.Heads(ctx)
+	heads, err := all.heads(ctx, w.Driver, w.Committer.Awaited()) // a later receiver makes its own claim, within the lull
 	if err != nil {
 		w.Committer.WakeAll() // a claim will meet the same failure, and has callers to report it to
 		return committer.Forever, driver.Lull{}

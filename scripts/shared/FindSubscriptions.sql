@@ -1,0 +1,1 @@
+SELECT queue_id, pattern, selector FROM restante_subscriptions WHERE queue_id {in :keys};

@@ -1,0 +1,4 @@
+SELECT id, name, expired, max_attempts, backoff, max_backoff, dead_letter_expired, strict_order, hold_on_dead, paused, removed
+FROM restante_queues
+WHERE partition_id = :partition AND name >= :first AND name < :beyond
+ORDER BY name {limit :limit};
