@@ -29,6 +29,8 @@ func allMeasurements() []measurement {
 		{name: "fanout", rounds: 3, run: (*bench).measureFanOut},
 		{name: "keys", rounds: 5, run: (*bench).measureKeys},
 		{name: "work", rounds: 9, run: (*bench).measureWork},
+		{name: "idle", run: (*bench).measureIdle},
+		{name: "import", engines: []string{"sqlite"}, rounds: 3, run: (*bench).measureImport},
 		{name: "soak", engines: []string{"postgres"}, run: (*bench).soak},
 		{name: "held", engines: []string{"postgres", "mariadb"}, run: (*bench).measureHeld},
 		{name: "counts", engines: []string{"sqlite", "postgres", "mariadb"}, rounds: 5, run: (*bench).measureCounts},

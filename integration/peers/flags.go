@@ -35,6 +35,7 @@ type config struct {
 	subscriptions int
 	minutes       int
 	minute        time.Duration
+	command       string
 	snapshot      span
 
 	holds     []hold
@@ -64,6 +65,7 @@ func parseFlags(args []string, stderr io.Writer) (config, error) {
 	flags.BoolVar(&c.ownConsumers, "own-consumers", false, "give each of Restante's handlers a Consume loop, instead of one shared Consumer")
 	positive(flags, "connections", &c.connections, 64, "connections in a peer's pool, on a server")
 	flags.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of the timed parts of Restante's runs to `file`")
+	flags.StringVar(&c.command, "command", "", "the `file` of restante that idle and import run, instead of a new build")
 	choose(flags, "backlogs", "all", &c.backlogs, allBacklogs(), func(b backlog) string { return b.name })
 	positive(flags, "pile", &c.pile, 1_000_000, "messages in a large backlog or purge; a small one, and a fill in space, has a tenth")
 	positive(flags, "subscriptions", &c.subscriptions, 10_000, "subscriptions that do not match, in fanout")
