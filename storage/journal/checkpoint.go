@@ -84,6 +84,9 @@ func (d *journalDriver) probe(ctx context.Context) error {
 	case d.outage != nil:
 	case version == d.copiedVersion && time.Now().Before(d.surveyDue):
 		d.checked, d.headCache.aged = map[string]bool{}, true
+		if err := d.prepare(ctx); err != nil { // which keeps the lock
+			return err
+		}
 		return d.refreshHeads(ctx)
 	default:
 		d.checked, d.headCache.stale = nil, true

@@ -69,7 +69,8 @@ func (w Waker) pollOnce(ctx context.Context, all *census) (time.Duration, driver
 	ctx, cancel := context.WithTimeout(ctx, w.PollTimeout)
 	defer cancel()
 	lull := BeginLull(ctx, w.Driver)
-	heads, err := all.heads(ctx, w.Driver, w.Committer.Awaited()) // a later receiver makes its own claim, within the lull
+	// The lull has begun first, so whatever a later receiver's own claim misses will end it.
+	heads, err := all.heads(ctx, w.Driver, w.Committer.Awaited())
 	if err != nil {
 		w.Committer.WakeAll() // a claim will meet the same failure, and has callers to report it to
 		return committer.Forever, driver.Lull{}
