@@ -9,12 +9,8 @@ import (
 	"github.com/restante-mq/restante/storage/driver"
 )
 
-func (d *redisDriver) Catalog(ctx context.Context, filter driver.QueueFilter) (driver.Catalog, error) {
-	args := arguments{filter.Names == nil, filter.Prefix, len(filter.Names)}
-	for _, name := range filter.Names {
-		args.add(name)
-	}
-	answer := d.run(ctx, d.scripts.catalog, 0, args...)
+func (d *redisDriver) readCatalog(ctx context.Context, queue string) (driver.Catalog, error) {
+	answer := d.run(ctx, d.scripts.catalog, 0, queue)
 	catalog := driver.Catalog{Version: answer.number()}
 	queues, subscriptions := answer.list(), answer.list()
 	byQueue := map[string][]string{}
@@ -39,7 +35,7 @@ func (d *redisDriver) Catalog(ctx context.Context, filter driver.QueueFilter) (d
 // UpdateQueue tries again only when another update has succeeded.
 func (d *redisDriver) UpdateQueue(ctx context.Context, queue string, update func(*driver.Queue), fence driver.Fence) error {
 	for {
-		catalog, err := d.Catalog(ctx, driver.Named(queue))
+		catalog, err := d.readCatalog(ctx, queue)
 		if err != nil {
 			return err
 		}

@@ -8,12 +8,8 @@ import (
 	"github.com/restante-mq/restante/storage/driver"
 )
 
-func (d *redisDriver) Heads(ctx context.Context, queues []string) ([]driver.Head, error) {
-	args := arguments{queues == nil, len(queues)}
-	for _, queue := range queues {
-		args.add(queue)
-	}
-	answer := d.run(ctx, d.scripts.heads, 0, args...)
+func (d *redisDriver) allHeads(ctx context.Context) ([]driver.Head, error) {
+	answer := d.run(ctx, d.scripts.heads, 0)
 	var heads []driver.Head
 	for head := range answer.lists() {
 		heads = append(heads, driver.Head{Lane: driver.Lane(head.number()), Queue: head.text(), In: time.Duration(head.number()) * time.Microsecond})

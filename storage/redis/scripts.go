@@ -29,6 +29,7 @@ type scripts struct {
 	inspect, create, upgrade, describe, lock, stats, adopt, drop, swapDefaults, tryWrite         script
 	catalog, updateQueue, subscribe, removeQueues                                                script
 	apply, view, claim, repair, heads, browse, find, heldKeys, freeKeys, mark, changeLane, sweep script
+	headsOf, catalogOf                                                                           script
 	readRecords, countRecords, collections, clearRecords                                         script
 	scanDeliveries, exportMessages, countOrphans, exportIDs, exportRecords, lookUp, importChunk  script
 }
@@ -76,6 +77,8 @@ func loadScripts() (*scripts, error) {
 		claim:          write("claim", "deliveries", "damage", "holders"),
 		repair:         write("repair", "deliveries", "damage", "holders"),
 		heads:          read("heads", "deliveries"),
+		headsOf:        read("heads_of", "deliveries"),
+		catalogOf:      read("catalog_of"),
 		browse:         read("browse", "deliveries", "damage"),
 		find:           read("find", "deliveries", "damage", "holders", "spans"),
 		heldKeys:       read("held_keys", "deliveries", "damage", "holders"),
