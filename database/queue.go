@@ -155,7 +155,7 @@ func (tx *transaction) changeVersion() {
 
 // subscribe adds the subscriptions whose patterns the queue lacks. replace says whether the others get their selectors.
 func (tx *transaction) subscribe(ctx context.Context, queue int64, subscriptions []mappings.Subscription, replace bool) (changed bool, err error) {
-	existing := mappings.ListPatterns{Queue: queue}
+	existing := mappings.FindSubscriptions{Keys: []int64{queue}}
 	if err := tx.run(ctx, &existing); err != nil {
 		return false, err
 	}

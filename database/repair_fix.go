@@ -158,7 +158,7 @@ func (tx *transaction) recount(f fix) {
 }
 
 func (tx *transaction) moveSubscriptions(ctx context.Context, from int64, to queueAddress) error {
-	list := mappings.ListPatterns{Queue: from}
+	list := mappings.FindSubscriptions{Keys: []int64{from}}
 	if err := tx.run(ctx, &list); err != nil || len(list.Rows) == 0 {
 		return err
 	}

@@ -45,7 +45,9 @@ func (b *Broker) watchedLocked() watched {
 	for c := range b.wildcards {
 		prefixes[c.from.coveredPrefix()] = true
 	}
-	return watched{names: slices.Sorted(maps.Keys(b.named)), prefixes: slices.Sorted(maps.Keys(prefixes))}
+	w := watched{prefixes: slices.Sorted(maps.Keys(prefixes))}
+	w.names = slices.DeleteFunc(slices.Sorted(maps.Keys(b.named)), w.has)
+	return w
 }
 
 // needsDiscovery reports whether a client consumes any of the store's queues, or a durable subscription has a backlog to drop.

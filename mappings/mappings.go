@@ -130,7 +130,7 @@ func Catalogue() []Command {
 		&CountMessages{}, &MoveQueue{}, &MovePartition{}, &ListSchemas{},
 
 		&FindQueues{}, &ListQueues{}, &CreateQueues{}, &ReadQueue{}, &LockQueue{}, &WritePolicy{}, &AddToExpiredCount{},
-		&ListQueuesBetween{}, &ListSubscriptions{}, &FindSubscriptions{}, &ListPatterns{}, &AddSubscription{}, &DeleteSubscriptions{},
+		&ListQueuesBetween{}, &ListSubscriptions{}, &FindSubscriptions{}, &AddSubscription{}, &DeleteSubscriptions{},
 
 		&GuardIDs{}, &FindIDs{}, &InsertMessage{}, &InsertMessages{}, &ReadNewKeys{}, &InsertDeliveries{},
 		&ReadMessages{}, &ReadContents{}, &DeleteMessages{}, &DropReferences{},

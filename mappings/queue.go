@@ -102,12 +102,6 @@ type ListSubscriptions InPartition[Subscription]
 // FindSubscriptions gives those of some queues, in no order.
 type FindSubscriptions ByKeys[Subscription]
 
-// ListPatterns gives a queue's subscriptions, in no order.
-type ListPatterns struct {
-	Query[Subscription]
-	Queue int64 `db:"queue"`
-}
-
 // AddSubscription adds a subscription that the queue does not have yet.
 type AddSubscription struct {
 	Exec

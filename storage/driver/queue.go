@@ -108,11 +108,11 @@ func AppendSubscription(q *Queue, pattern, selector string) {
 	q.Selectors[pattern] = selector
 }
 
-// QueueFilter picks queues. The zero value picks all.
+// QueueFilter picks queues by one of its fields. The zero value picks all.
 type QueueFilter struct {
 	// Names, unless nil, picks those queues. They are distinct, and may be none.
 	Names []string
-	// Prefix is otherwise what their names begin with. It is UTF-8.
+	// Prefix is what their names begin with. It is UTF-8.
 	Prefix string
 }
 

@@ -87,10 +87,7 @@ func (d *journalDriver) readCatalog(ctx context.Context, filter driver.QueueFilt
 func (d *journalDriver) copyCatalog(ctx context.Context) error {
 	const leastPause = 50 // times as long as a copy takes
 	started := time.Now()
-	wanted, err := d.readCatalog(ctx, driver.QueueFilter{})
-	if err == nil {
-		err = d.copyQueues(ctx, driver.QueueFilter{}, wanted)
-	}
+	wanted, err := d.copyQueues(ctx, driver.QueueFilter{})
 	if err != nil {
 		return err
 	}
@@ -99,11 +96,15 @@ func (d *journalDriver) copyCatalog(ctx context.Context) error {
 	return nil
 }
 
-// copyQueues is copyCatalog for what a filter has picked from the database.
-func (d *journalDriver) copyQueues(ctx context.Context, filter driver.QueueFilter, wanted driver.Catalog) error {
+// copyQueues is copyCatalog for some queues. It returns what the database has of them.
+func (d *journalDriver) copyQueues(ctx context.Context, filter driver.QueueFilter) (driver.Catalog, error) {
+	wanted, err := d.readCatalog(ctx, filter)
+	if err != nil {
+		return wanted, err
+	}
 	current, err := d.journal.Catalog(ctx, filter)
 	if err != nil {
-		return err
+		return wanted, err
 	}
 	copies := map[string]driver.Queue{}
 	for _, q := range current.Queues {
@@ -111,7 +112,7 @@ func (d *journalDriver) copyQueues(ctx context.Context, filter driver.QueueFilte
 	}
 	for _, q := range wanted.Queues {
 		if err := d.copyQueue(ctx, copies[q.Name], q); err != nil {
-			return err
+			return wanted, err
 		}
 		delete(copies, q.Name)
 		if d.needsRecovery {
@@ -122,7 +123,7 @@ func (d *journalDriver) copyQueues(ctx context.Context, filter driver.QueueFilte
 	var removed []driver.Queue
 	for name, q := range copies {
 		if err := d.copyQueue(ctx, q, driver.Queue{Name: name}); err != nil {
-			return err
+			return wanted, err
 		}
 		delete(d.mayHold, name)
 		if q.Policy != (driver.Policy{}) || q.Paused || len(q.Patterns) > 0 {
@@ -132,7 +133,7 @@ func (d *journalDriver) copyQueues(ctx context.Context, filter driver.QueueFilte
 	if len(removed) > 0 {
 		_, err = d.journal.RemoveQueues(ctx, removed, 0)
 	}
-	return err
+	return wanted, err
 }
 
 // copyQueue changes the journal's copy of a queue's settings from one state to another.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -16,15 +18,14 @@ import (
 const (
 	// probeInterval is the longest time between looks at the database.
 	probeInterval = time.Second
-	// surveyPause is the time, for each queue, between probes that read them all. Meanwhile
-	// a queue is read when it has a receiver: see [journalDriver.checkQueues].
+	// surveyPause is the time, for each queue, between the probes that read them all. The others read those in use.
 	surveyPause = 6 * time.Millisecond
 )
 
 // start treats the oldest chunk as frozen, since the last process may have died while moving it.
 func (d *journalDriver) start(ctx context.Context) error {
 	d.mutex, d.frozen, d.headCache.due = async.NewMutex(), map[int64]bool{}, map[string]time.Time{}
-	d.mayHold = map[string]bool{}
+	d.mayHold, d.inUse = map[string]bool{}, map[string]bool{}
 	d.moved = movedKeys{byJournalKey: map[int64]*movedDelivery{}, byDatabaseKey: map[int64]*movedDelivery{}}
 	if err := d.recover(ctx); err != nil {
 		return err
@@ -80,21 +81,31 @@ func (d *journalDriver) probe(ctx context.Context) error {
 		d.config.Logger.InfoContext(ctx, "the journal has reached the database again")
 		d.outage = nil
 	}
-	switch {
-	case d.outage != nil:
-	case version == d.copiedVersion && time.Now().Before(d.surveyDue):
-		d.checked, d.headCache.aged = map[string]bool{}, true
-		if err := d.prepare(ctx); err != nil { // which keeps the lock
-			return err
-		}
-		return d.refreshHeads(ctx)
-	default:
-		d.checked, d.headCache.stale = nil, true
+	inUse := slices.Collect(maps.Keys(d.inUse))
+	clear(d.inUse)
+	if err := d.prepare(ctx); err != nil {
+		return err
 	}
-	if err := d.refreshHeads(ctx); err != nil || d.outage != nil || version == d.copiedVersion && time.Now().Before(d.copyDue) {
+	if version == d.copiedVersion && time.Now().Before(d.surveyDue) {
+		return d.checkQueues(ctx, inUse)
+	}
+	d.headCache.stale = true
+	if err := d.refreshHeads(ctx); err != nil || version == d.copiedVersion && time.Now().Before(d.copyDue) {
 		return err
 	}
 	return d.copyCatalog(ctx)
+}
+
+// checkQueues reads the heads and the settings of some queues.
+func (d *journalDriver) checkQueues(ctx context.Context, queues []string) error {
+	if err := d.refreshHeads(ctx); err != nil || len(queues) == 0 {
+		return err
+	}
+	if err := d.readHeads(ctx, queues); err != nil {
+		return err
+	}
+	_, err := d.copyQueues(ctx, driver.Named(queues...))
+	return err
 }
 
 // ping returns the version of the database's subscriptions. A database that was down must

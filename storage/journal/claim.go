@@ -42,14 +42,11 @@ type splitClaim struct {
 // applyAndClaim writes to the journal, and serves there the claims for which the database has nothing.
 func (d *journalDriver) applyAndClaim(ctx context.Context, commit driver.Commit) (driver.CommitResult, error) {
 	// current is true if the head cache can be trusted.
-	queues := make([]string, len(commit.Claims))
-	for i := range commit.Claims {
-		queues[i] = commit.Claims[i].Queue
-	}
-	current := len(commit.Claims) == 0 || d.refreshQueues(ctx, queues) == nil
+	current := len(commit.Claims) == 0 || d.refreshHeads(ctx) == nil
 	commit.Claims = slices.Clone(commit.Claims)
 	var splits []*splitClaim
 	for i, claim := range commit.Claims {
+		d.inUse[claim.Queue] = true
 		due, inDatabase := d.headCache.due[claim.Queue]
 		mayHold := d.mayHold[claim.Queue]
 		if !inDatabase && !mayHold {

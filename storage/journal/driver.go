@@ -46,8 +46,8 @@ type journalDriver struct {
 	copyDue time.Time
 	// surveyDue is when a probe is next to read all queues.
 	surveyDue time.Time
-	// checked is nil if the last probe did that, and otherwise has the queues that have been read since.
-	checked map[string]bool
+	// inUse has the queues that have had a receiver since the last probe.
+	inUse map[string]bool
 	// frozen, unless nil, has the keys of a chunk that may or may not be in the database.
 	frozen map[int64]bool
 	moved  movedKeys

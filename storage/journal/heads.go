@@ -20,8 +20,6 @@ type headCache struct {
 	due map[string]time.Time
 	// stale is true if the database was written to after read. Even then due misses no queue.
 	stale bool
-	// aged is true if a probe has left it unread, so it may miss what was written without the journal.
-	aged bool
 }
 
 // expect comes before a write that may give the database more to hand out in some queues.
@@ -50,43 +48,6 @@ func (d *journalDriver) refreshHeads(ctx context.Context) error {
 		return err
 	}
 	return d.readHeads(ctx, nil)
-}
-
-// refreshQueues is refreshHeads for queues that have a receiver. An outage leaves them as they were last read.
-func (d *journalDriver) refreshQueues(ctx context.Context, queues []string) error {
-	if err := d.checkQueues(ctx, queues); err != nil && d.outage == nil {
-		return err
-	}
-	return d.refreshHeads(ctx)
-}
-
-// checkQueues looks for what has been done without the journal to those that the last probe did not read.
-func (d *journalDriver) checkQueues(ctx context.Context, queues []string) error {
-	if d.checked == nil {
-		return nil
-	}
-	unchecked := slices.DeleteFunc(slices.Clone(queues), func(queue string) bool { return d.checked[queue] })
-	if len(unchecked) == 0 {
-		return nil
-	}
-	if err := d.prepare(ctx); err != nil {
-		return err
-	}
-	filter := driver.Named(slices.Compact(slices.Sorted(slices.Values(unchecked)))...)
-	settings, err := d.readCatalog(ctx, filter)
-	if err == nil {
-		err = d.copyQueues(ctx, filter, settings)
-	}
-	if err == nil && d.headCache.aged && !d.headCache.stale {
-		err = d.readHeads(ctx, filter.Names)
-	}
-	if err != nil {
-		return err
-	}
-	for _, queue := range unchecked {
-		d.checked[queue] = true
-	}
-	return nil
 }
 
 // readHeads replaces what the cache has of some queues, or of all if that is nil.
@@ -169,10 +130,10 @@ func (d *journalDriver) Heads(ctx context.Context, queues []string) ([]driver.He
 		return nil, err
 	}
 	defer release()
-	if queues == nil && d.headCache.aged && d.outage == nil {
-		d.headCache.stale = true
+	for _, queue := range queues {
+		d.inUse[queue] = true
 	}
-	if err := d.refreshQueues(ctx, queues); err != nil {
+	if err := d.refreshHeads(ctx); err != nil {
 		return nil, err
 	}
 	heads, err := d.journal.Heads(ctx, queues)

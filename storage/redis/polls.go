@@ -28,9 +28,7 @@ func (d *redisDriver) Heads(ctx context.Context, queues []string) ([]driver.Head
 }
 
 func (d *redisDriver) Catalog(ctx context.Context, filter driver.QueueFilter) (driver.Catalog, error) {
-	if filter.Names != nil {
-		filter.Prefix = ""
-	} else if filter.Prefix == "" {
+	if filter.Names == nil && filter.Prefix == "" {
 		return d.readCatalog(ctx, "")
 	}
 	answer := d.run(ctx, d.scripts.catalogOf, 0, withNames(arguments{filter.Prefix}, filter.Names)...)

@@ -1,1 +1,0 @@
-SELECT queue_id, pattern, selector FROM restante_subscriptions WHERE queue_id = :queue;
