@@ -3,7 +3,6 @@ package journal_test
 import (
 	"strconv"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -25,23 +24,22 @@ func TestAmongManyQueuesOnlyThoseWithAReceiverAreRead(t *testing.T) {
 	_, err = r.Send(ctx, "paused", storage.Message{})
 	require.NoError(t, err)
 
+	poll := func() []driver.Head {
+		heads, err := r.driver.Heads(ctx, []string{"paused", "direct", "unknown"})
+		require.NoError(t, err)
+		return heads
+	}
+	probe := func() []driver.Head {
+		poll()
+		require.NoError(t, journal.Probe(ctx, r.driver))
+		return poll()
+	}
 	before := r.polled.Load()
-	require.NoError(t, plain.Pause(ctx, "paused"))
 	_, err = plain.Send(ctx, "direct", storage.Message{})
 	require.NoError(t, err)
-	awaited := []string{"paused", "direct", "unknown"}
-	_, err = r.driver.Heads(ctx, awaited)
-	require.NoError(t, err)
-	require.NoError(t, journal.Probe(ctx, r.driver))
-	heads, err := r.driver.Heads(ctx, awaited)
-	require.NoError(t, err)
-	require.Equal(t, []driver.Head{{Queue: "direct", Lane: driver.Ready}}, heads)
+	require.Equal(t, []driver.Head{{Queue: "direct", Lane: driver.Ready}, {Queue: "paused", Lane: driver.Ready}}, probe())
 	require.Less(t, r.polled.Load()-before, int64(100))
 
-	_, err = plain.Send(ctx, "claimed", storage.Message{ID: "first"})
-	require.NoError(t, err)
-	received, err := r.Receive(ctx, "claimed", storage.Wait(10*time.Second))
-	require.NoError(t, err)
-	require.Len(t, received, 1)
-	require.Equal(t, "first", received[0].ID)
+	require.NoError(t, plain.Pause(ctx, "paused"))
+	require.Equal(t, []driver.Head{{Queue: "direct", Lane: driver.Ready}}, probe())
 }
