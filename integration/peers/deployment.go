@@ -125,7 +125,7 @@ func (b *bench) printDeployment(s site, d deployment, roundTrip float64, entrant
 		d.title, s.title, b.rounds, b.settings.Duration, d.share(b.settings.Producers), d.share(b.settings.Handlers))
 	b.print("A ping to the idle server took %s ms. ", number(roundTrip))
 	b.print("Latency is at a steady %s a second, from when a send was due to its handler. ", number(float64(b.rate)))
-	b.print("Unhandled messages had not arrived %v after the last was due.\n", fleetPatience)
+	b.print("Unhandled messages had not arrived %v after the last was due.\n", latestArrival)
 
 	rows := [][]string{{"System", "Through/s", "p50, ms", "p99, ms", "Unhandled"}}
 	if d.delay > 0 {

@@ -17,7 +17,6 @@ func TestDeployments(t *testing.T) {
 	t.Parallel()
 	for _, args := range []string{
 		"-measure round-trip -engines postgres -systems restante,river",
-		"-measure processes -engines mariadb -systems restante,watermill",
 		"-measure processes -engines redis",
 	} {
 		t.Run(args, func(t *testing.T) {

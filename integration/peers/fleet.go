@@ -17,8 +17,12 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// fleetPatience is how long a fleet may take over its first acknowledgement, or run behind its schedule's end.
-const fleetPatience = 30 * time.Second
+const (
+	// fleetPatience is how long a fleet may take over its first acknowledgement.
+	fleetPatience = 30 * time.Second
+	// latestArrival is how long it may run behind its schedule's end. A peer that skips a message takes all of it.
+	latestArrival = 5 * time.Second
+)
 
 // watcher measures a fleet that has started. The fleet stops when it returns.
 type watcher func(ctx context.Context, t tally, start time.Time) error
@@ -148,7 +152,7 @@ func (r *fleetRound) watchThrough(duration time.Duration) watcher {
 // watchSchedule waits for every message to reach a handler.
 func (r *fleetRound) watchSchedule(s schedule) watcher {
 	return func(ctx context.Context, t tally, start time.Time) error {
-		err := pauseUntil(ctx, s.due(start, s.Messages).Add(fleetPatience), func() bool { return t.handled.Load() == int64(s.Messages) })
+		err := pauseUntil(ctx, s.due(start, s.Messages).Add(latestArrival), func() bool { return t.handled.Load() == int64(s.Messages) })
 		latencies, unhandled := s.latencies(start, time.Now(), t.arrivals)
 		slices.Sort(latencies)
 		percentile := func(share float64) time.Duration {
