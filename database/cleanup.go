@@ -89,21 +89,34 @@ func (d *sqlDriver) Clear(ctx context.Context, records driver.Selection, step dr
 	return result, err
 }
 
+// Drop goes on from its last step, so as not to step over what that has deleted. A hand-over
+// may move a delivery behind that point, so the last step is one that began at the beginning.
 func (d *sqlDriver) Drop(ctx context.Context, limit int) (more bool, err error) {
+	var list mappings.ListAnyDeliveries
+	after := d.dropped
 	err = d.write(ctx, 0, func(tx *transaction) error {
-		list := mappings.ListAnyDeliveries{Partition: tx.partition, Limit: limit}
+		list = mappings.ListAnyDeliveries{
+			Partition: tx.partition, Queue: after.Queue, Lane: after.Lane, Place: after.Place, Key: after.ID, Limit: limit,
+		}
 		if err := tx.run(ctx, &list); err != nil {
 			return err
 		}
 		tx.remove(each(list.Rows, leaseOf))
-		more = len(list.Rows) == limit
+		more = len(list.Rows) == limit || after.ID != 0
 		if !more {
 			tx.add(&mappings.DeletePartition{Partition: tx.partition})
 			tx.mustWrite = true
 		}
 		return nil
 	})
-	return more, err
+	if err != nil {
+		return false, err
+	}
+	d.dropped = mappings.Delivery{}
+	if len(list.Rows) == limit {
+		d.dropped = list.Rows[limit-1]
+	}
+	return more, nil
 }
 
 // keyAbove returns [driver.StepResult.Below], given a table's last key if it has one.

@@ -31,6 +31,8 @@ type sqlDriver struct {
 	slowCreations atomic.Int64
 	// refreshed is the second in which the statistics were last refreshed.
 	refreshed atomic.Int64
+	// dropped is the last delivery that Drop has removed.
+	dropped mappings.Delivery
 	// removalGrace is the constant of that name, except in tests.
 	removalGrace time.Duration
 	// instance tells this driver's notifications from the others'.

@@ -140,8 +140,9 @@ type Expired struct {
 // FindExpired gives expired deliveries that are not leased.
 type FindExpired FirstInPartition[Expired]
 
-// ListAnyDeliveries gives some of a partition's deliveries.
-type ListAnyDeliveries FirstInPartition[Delivery]
+// ListAnyDeliveries gives some of a partition's deliveries. An engine that keeps deleted rows
+// in its indexes gives only those after a queue, lane, place and key.
+type ListAnyDeliveries ListLane
 
 // Counts counts a queue's deliveries by state. The rest of Total are ready.
 type Counts struct {

@@ -31,14 +31,19 @@ func (s *Store) purgePending(ctx context.Context, queue string, bounds stepBound
 // purge makes passes over a queue, which share the bounds.
 func (s *Store) purge(ctx context.Context, queue string, bounds stepBounds, passes ...driver.Target) (purged int, _ error) {
 	defer s.committer.Wake(queue) // what goes may have held up others
-	for _, pass := range passes {
-		pass.Queue = queue
+	for i := 0; i < len(passes); i++ {
+		pass := passes[i]
+		pass.Queue, bounds.once = queue, pass.Pending
 		total, err := inSteps(ctx, s, s.driver.Purge, pass, bounds)
 		purged += total.count
 		if err != nil {
 			return purged, err
 		}
 		bounds.below, bounds.most = total.below, bounds.most-total.count
+		// A step over all the pending has no cursor, and steps over all that has been deleted. If one is not enough, begin again.
+		if total.more {
+			i = -1
+		}
 	}
 	return purged, nil
 }
@@ -116,6 +121,8 @@ func (s *Store) changeDead(ctx context.Context, change stepFunc[driver.Target], 
 type stepTotal struct {
 	count, steps int
 	below        int64
+	// more says that [stepBounds.once] has left work undone.
+	more bool
 }
 
 // stepBounds limits the steps of a change. The zero value covers all that is there at the first.
@@ -125,6 +132,8 @@ type stepBounds struct {
 	// counted ends the steps once they have counted most.
 	counted bool
 	most    int
+	// once ends them after the first.
+	once bool
 }
 
 // inSteps repeats a change in bounded transactions, between which other writes go on.
@@ -145,7 +154,8 @@ func inSteps[T any](ctx context.Context, s *Store, change stepFunc[T], target T,
 			return total, err
 		}
 		total = stepTotal{count: total.count + result.Count, steps: total.steps + 1, below: result.Below}
-		if !result.More {
+		if !result.More || bounds.once {
+			total.more = result.More
 			return total, nil
 		}
 		step.After, step.Below = result.Next, result.Below
