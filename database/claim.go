@@ -23,6 +23,8 @@ type claim struct {
 	due      mappings.TryLockDeliveries
 	// keys is nil unless it has met an order key.
 	keys *claimKeys
+	// pass is nil unless it is to pass expired deliveries.
+	pass *pass
 	// owesMore is true if it has left some of the hand-overs that were owed.
 	owesMore bool
 
@@ -60,6 +62,9 @@ func (tx *transaction) claim(ctx context.Context, requests []driver.Claim) ([]*c
 	if err := tx.finishOwed(ctx, existing); err != nil {
 		return nil, err
 	}
+	if err := tx.passExpired(ctx, existing); err != nil {
+		return nil, err
+	}
 	if err := runSteps(ctx, tx, existing, (*claim).findDue, (*claim).peekDue, (*claim).lockDue, (*claim).readKeys); err != nil {
 		return nil, err
 	}
@@ -81,7 +86,7 @@ func (tx *transaction) readHeads(ctx context.Context, claims []*claim) error {
 
 func (c *claim) readHead(tx *transaction) {
 	partition, queue := tx.partition, c.queue.key
-	if c.queue.claimsLock() {
+	if c.queue.claimsLock() || c.PassExpired {
 		tx.lockQueues(queue)
 	}
 	if c.queue.strict {
@@ -99,7 +104,7 @@ func (c *claim) readHead(tx *transaction) {
 
 // findDue looks for delays, back-offs and leases that have ended, if readHead saw that there are any.
 func (c *claim) findDue(tx *transaction) {
-	if state := c.state.Rows[0]; state.Due != 0 {
+	if state := c.state.Rows[0]; state.Due != 0 && !c.passed() {
 		c.dueKeys = mappings.FindDue{Partition: tx.partition, Queue: c.queue.key, Now: state.Now, Limit: driver.DueLimit}
 		tx.add(&c.dueKeys)
 	}
@@ -118,6 +123,9 @@ func (c *claim) lockDue(tx *transaction) {
 		c.due.Keys = c.dueForSweep()
 	} else {
 		c.due.Keys = each(c.dueKeys.Rows, idOf)
+	}
+	if c.pass != nil {
+		c.due.Keys = c.pass.withDue(c.due.Keys)
 	}
 	if len(c.due.Keys) > 0 {
 		tx.add(&c.due)

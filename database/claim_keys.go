@@ -56,7 +56,11 @@ func (c *claim) readSkipped(tx *transaction) {
 	if len(c.ready.Rows) >= c.Scan { // nothing beyond these is leased
 		k.turns.Before = min(k.turns.Before, c.ready.Rows[len(c.ready.Rows)-1].Place)
 	}
-	tx.add(&k.turns)
+	if c.passed() {
+		k.turns.Rows = c.pass.unexpired.Rows
+	} else {
+		tx.add(&k.turns)
+	}
 	locked := index(c.due.Rows, func(row *mappings.Delivery) int64 { return row.ID })
 	k.skipped.Keys = slices.DeleteFunc(slices.Clone(c.due.Keys), func(key int64) bool { return locked[key] != nil })
 	if len(k.skipped.Keys) > 0 {

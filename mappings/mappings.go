@@ -144,6 +144,7 @@ func Catalogue() []Command {
 		&FindLastDelivery{}, &FindLastRecord{}, &ListLaneBelow{}, &ListPending{},
 
 		&ReadHolders{}, &ListHolders{}, &InsertHolders{}, &DeleteHolders{}, &BlockDeliveries{}, &FindFirstBlocked{}, &CountBlocked{},
+		&FindUnexpired{}, &FindExpiredHolders{}, &FindExpiredBeyond{},
 		&ListTurns{}, &PeekDeliveries{}, &MarkDeliveriesOwed{}, &AddOwed{}, &SnoozeDeliveries{},
 
 		&LockRecords{}, &LockRecordsBySeq{}, &FindRecord{}, &ListRecords{}, &ListTopicRecords{}, &ReadRecords{},

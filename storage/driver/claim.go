@@ -5,6 +5,9 @@ import "time"
 // DueLimit is how many due deliveries of a lane one claim reads.
 const DueLimit = 1000
 
+// PassLimit is about how many expired deliveries one claim may read past. It keeps a commit to a few seconds.
+const PassLimit = 4_000_000
+
 // The reasons that the store itself gives for a dead letter.
 const (
 	ReasonExpired = "expired"
@@ -26,6 +29,12 @@ type Claim struct {
 	// Scan is how many ready deliveries to read.
 	Scan      int
 	Receivers []Receiver
+	// PassExpired says that a pile of expired deliveries is in the way. The driver may then leave any expired
+	// ones out of the view's Ready and Due, and read what follows in their place. They wait for a later claim
+	// or the sweep. It leaves none out of a strict queue's in-flight lane, since their holders may yet renew them.
+	// It leaves none out at all if one is the holder of a key with blocked deliveries, which would
+	// be overtaken. It adds up to [DueLimit] such holders to Due instead, whatever their lane.
+	PassExpired bool
 	// Planner, unless nil, decides in place of [Claim.Plan]. The store uses it to bound
 	// a commit's size, and the journal to make one plan over the views of two drivers.
 	Planner func(View) Plan

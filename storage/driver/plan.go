@@ -39,7 +39,8 @@ func (c Claim) Plan(view View) Plan {
 	if policy.Strict {
 		plan.More = leased == 0 && (plan.More || truncated && moved || len(plan.Block) > 0)
 	} else {
-		plan.More = plan.More || truncated && (moved || leased > 0)
+		// What a pass blocks may wait for an expired holder that it has left out.
+		plan.More = plan.More || truncated && (moved || leased > 0) || c.PassExpired && len(plan.Block) > 0
 	}
 	return plan
 }

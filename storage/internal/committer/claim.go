@@ -22,11 +22,13 @@ type claim struct {
 	request   driver.Claim
 	list      *waitList
 	receivers []*receiver
+	// mayPass says that the next claim may pass expired deliveries.
+	mayPass bool
 
 	// The rest describes its last plan, since a driver may plan more than once.
-	// size is the bytes leased, and postponed says that the commit had no room for any.
-	size                       int
-	suspect, paused, postponed bool
+	// size is the bytes leased, postponed says that the commit had no room for any, and piled is [waitList.piled].
+	size                              int
+	suspect, paused, postponed, piled bool
 }
 
 // NewClaim returns a claim with a token of its own, and no receivers.
@@ -52,8 +54,10 @@ func (c *Committer) takeClaims() (claims []*claim) {
 		if l.scanFar {
 			request.Scan = scanPerClaim
 		}
+		request.PassExpired, l.piled = l.piled, false
 		scan += request.Scan
-		claims = append(claims, &claim{request: request, list: l, receivers: l.receivers})
+		mayPass := !request.PassExpired && !time.Now().Before(c.passAfter)
+		claims = append(claims, &claim{request: request, list: l, receivers: l.receivers, mayPass: mayPass})
 		l.receivers, l.claiming = nil, true
 	}
 	c.due = slices.Delete(c.due, 0, n)
@@ -78,7 +82,10 @@ func boundedClaims(claims []*claim) []driver.Claim {
 
 func (cl *claim) plan(view driver.View, hasRoom bool) driver.Plan {
 	plan := driver.Plan{Lease: make([][]driver.Delivery, len(cl.receivers)), More: true}
-	if hasRoom {
+	cl.piled = hasRoom && cl.mayPass && hasPile(view)
+	if cl.piled {
+		plan = planBeforePass(cl.request, view)
+	} else if hasRoom {
 		plan = cl.request.Plan(view)
 	}
 	cl.size, cl.suspect, cl.paused, cl.postponed = 0, plan.Suspect, view.Paused, !hasRoom
@@ -122,11 +129,11 @@ func (c *Committer) answerClaim(cl *claim, result driver.ClaimResult, started ti
 		c.PollSoon.Send()
 	}
 	if len(waiting) > 0 {
-		l.due = l.due || result.More
+		l.due = l.due || result.More || cl.request.PassExpired // those who wait set the pile aside
 		c.Waiting.Send()
 	}
 	l.receivers = append(waiting, l.receivers...)
-	l.polled = false
+	l.polled, l.piled = false, cl.piled
 	l.scanFar = result.More && !leasedAny && !cl.postponed
 	if c.closed {
 		l.fail(ErrStoreClosed)

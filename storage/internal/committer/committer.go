@@ -116,6 +116,8 @@ type Committer struct {
 	committing int
 	// uncontended counts the writes in a row that found no other work.
 	uncontended int
+	// passAfter is when a claim may next pass expired deliveries.
+	passAfter time.Time
 }
 
 // Start returns a running committer, which must be closed.
@@ -209,7 +211,7 @@ func (c *Committer) commit(ctx context.Context, writes []*Write, claims []*claim
 	halve.Run(n+len(claims), func(from, to int) (split bool) {
 		writes, claims := writes[min(from, n):min(to, n)], claims[max(from-n, 0):max(to-n, 0)]
 		started := time.Now()
-		result, err := c.apply(ctx, writes, claims)
+		result, err := c.apply(ctx, writes, claims, started)
 		switch {
 		case err == nil:
 			c.answer(writes, claims, result, started)
@@ -240,7 +242,7 @@ func MayBeOneCallersFault(err error) bool {
 		func(general error) bool { return errors.Is(err, general) })
 }
 
-func (c *Committer) apply(ctx context.Context, writes []*Write, claims []*claim) (driver.CommitResult, error) {
+func (c *Committer) apply(ctx context.Context, writes []*Write, claims []*claim, started time.Time) (driver.CommitResult, error) {
 	commit := driver.Commit{Claims: boundedClaims(claims)}
 	for _, w := range writes {
 		commit.Batches = append(commit.Batches, w.batches...)
@@ -252,6 +254,7 @@ func (c *Committer) apply(ctx context.Context, writes []*Write, claims []*claim)
 	c.mu.Lock()
 	c.committing--
 	c.expected = c.arrivals + len(writes)
+	c.restAfterPass(commit.Claims, started)
 	c.mu.Unlock()
 	return result, err
 }

@@ -57,10 +57,12 @@ type waitList struct {
 	polled bool
 	// scanFar says that the last claim leased nothing but may get further, as when it only expired or blocked messages.
 	scanFar bool
+	// piled says that the next claim is to pass expired deliveries.
+	piled bool
 }
 
 func (l *waitList) wantsMany() bool {
-	return len(l.receivers) > 0 && l.receivers[0].share.Count >= LargeClaim
+	return l.piled || len(l.receivers) > 0 && l.receivers[0].share.Count >= LargeClaim
 }
 
 func (l *waitList) fail(err error) {

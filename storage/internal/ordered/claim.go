@@ -12,11 +12,11 @@ func (t *tx) claim(claim driver.Claim) driver.ClaimResult {
 	if !found {
 		return result
 	}
-	view, rows := t.claimView(q, claim.Scan)
+	view, rows := t.claimView(q, claim.Scan, claim.PassExpired)
 	plan := claim.Plan(view)
 	// Blocking a long backlog could fill the disk, so a claim then looks past what must wait.
 	if len(plan.Block) > 0 && t.writer.Cramped() {
-		view, rows = t.claimView(q, max(claim.Scan, driver.DueLimit))
+		view, rows = t.claimView(q, max(claim.Scan, driver.DueLimit), claim.PassExpired)
 		plan = withoutBlocks(claim.Plan(view))
 	}
 	result.Policy, result.More = q.policy, plan.More
@@ -65,10 +65,9 @@ func withoutBlocks(plan driver.Plan) driver.Plan {
 }
 
 // claimView also returns the rows behind the view, by key.
-func (t *tx) claimView(q queueRow, scan int) (driver.View, map[int64]*deliveryRow) {
+func (t *tx) claimView(q queueRow, scan int, pass bool) (driver.View, map[int64]*deliveryRow) {
 	var rows map[int64]*deliveryRow
-	read := func(deliveries []driver.Delivery, index Range, limit int) []driver.Delivery {
-		found := t.deliveries(index, limit)
+	add := func(deliveries []driver.Delivery, found []deliveryRow) []driver.Delivery {
 		if rows == nil {
 			rows = make(map[int64]*deliveryRow, len(found))
 		}
@@ -80,15 +79,26 @@ func (t *tx) claimView(q queueRow, scan int) (driver.View, map[int64]*deliveryRo
 		return deliveries
 	}
 	view := driver.View{Now: t.now, Policy: q.policy, Paused: q.paused}
-	view.Ready = read(nil, under(t.lanePrefix(driver.Ready, q.number)), scan)
-	for _, lane := range []driver.Lane{driver.Delayed, driver.InFlight} {
-		view.Due = read(view.Due, upTo(t.lanePrefix(lane, q.number), t.now), driver.DueLimit)
+	var holders []deliveryRow
+	read, readInFlight := t.deliveries, t.deliveries
+	if pass {
+		holders = t.expiredHolders(q)
 	}
+	if pass && len(holders) == 0 {
+		read = t.unexpired
+	}
+	if !q.policy.Strict {
+		readInFlight = read
+	}
+	view.Ready = add(nil, read(under(t.lanePrefix(driver.Ready, q.number)), scan))
+	view.Due = add(nil, read(upTo(t.lanePrefix(driver.Delayed, q.number), t.now), driver.DueLimit))
+	view.Due = add(view.Due, readInFlight(upTo(t.lanePrefix(driver.InFlight, q.number), t.now), driver.DueLimit))
+	view.Due = add(view.Due, slices.DeleteFunc(holders, func(row deliveryRow) bool { return rows[row.Key] != nil }))
 	view.Holders = t.holdersOf(q, view.Ready, view.Due)
 	if q.policy.Strict {
 		inFlight := under(t.lanePrefix(driver.InFlight, q.number))
 		inFlight.Reverse = true
-		view.InFlight = read(nil, inFlight, driver.DueLimit)
+		view.InFlight = add(nil, t.deliveries(inFlight, driver.DueLimit))
 		view.HasDead = q.policy.HoldOnDead && t.hasDeliveries(q, driver.Dead)
 	}
 	return view, rows

@@ -74,7 +74,7 @@ func (t *tx) indexKeys(row deliveryRow) (lane, expiry string) {
 
 func (t *tx) linkDelivery(row deliveryRow) {
 	lane, expiry := t.indexKeys(row)
-	t.reindex("", lane)
+	t.set(lane, row.laneValue())
 	t.reindex("", expiry)
 	t.set(t.deliveryKey(row.Key), row.encode())
 }
@@ -108,7 +108,12 @@ func (t *tx) removeDelivery(row deliveryRow) {
 func (t *tx) replaceDelivery(old, next deliveryRow) {
 	oldLane, oldExpiry := t.indexKeys(old)
 	lane, expiry := t.indexKeys(next)
-	t.reindex(oldLane, lane)
+	if lane != oldLane {
+		t.delete(oldLane)
+	}
+	if lane != oldLane || !next.Expires.Equal(old.Expires) {
+		t.set(lane, next.laneValue())
+	}
 	t.reindex(oldExpiry, expiry)
 	t.set(t.deliveryKey(next.Key), next.encode())
 	if next.OrderKey != 0 && !t.mayHoldKey(next) {

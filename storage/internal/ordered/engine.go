@@ -43,4 +43,7 @@ type Range struct {
 	From, To string
 	// Reverse visits the last key first.
 	Reverse bool
+	// Expired, unless nil, tells by their values the keys that this scan has no use for, nor any later one that sets it.
+	// An engine may visit them or not.
+	Expired func(value []byte) bool
 }

@@ -31,7 +31,11 @@ type Extents struct {
 type segments = btree.Map[string, *extent]
 
 // extent bounds a segment's live keys. Its ends need not be keys themselves.
-type extent struct{ first, last string }
+type extent struct {
+	first, last string
+	// unexpired is where a scan with [Range.Expired] begins.
+	unexpired string
+}
 
 // Wrap returns a writer that uses the extents for its reads, and keeps them up to date.
 func (e *Extents) Wrap(w Writer) Writer { return &skipper{Writer: w, Extents: e} }
@@ -60,7 +64,7 @@ func segmentOf(key string) string {
 func (s *skipper) Set(key string, head, tail []byte) error {
 	if table := s.tables[key[:min(len(key), tableSize)]]; table != nil {
 		if x, found := table.Get(segmentOf(key)); found {
-			x.first, x.last = min(x.first, key), max(x.last, key)
+			x.first, x.last, x.unexpired = min(x.first, key), max(x.last, key), min(x.unexpired, key)
 		} else {
 			table.Set(segmentOf(key), &extent{first: key, last: key})
 		}
@@ -131,6 +135,10 @@ func firstSegment(table *segments, keys Range) (segment string, found *extent) {
 // scanSegment scans within an extent, and narrows it by the part that turns out to be empty.
 func (s *skipper) scanSegment(x *extent, keys Range, visit func(string, []byte) bool) (more bool, err error) {
 	end := x.last + nameEnd
+	passing := keys.Expired != nil && !keys.Reverse && keys.From <= x.first
+	if passing {
+		keys.From = x.unexpired
+	}
 	keys.From, keys.To, more = max(keys.From, x.first), min(keys.To, end), true
 	if keys.From >= keys.To {
 		return true, nil
@@ -139,6 +147,9 @@ func (s *skipper) scanSegment(x *extent, keys Range, visit func(string, []byte) 
 	err = s.Writer.Scan(keys, func(key string, value []byte) bool {
 		if met == "" {
 			met = key
+		}
+		if passing {
+			x.unexpired, passing = key, keys.Expired(value)
 		}
 		more = visit(key, value)
 		return more

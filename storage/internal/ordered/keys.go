@@ -29,7 +29,7 @@ const (
 	subscriptionTable     = "s" // queue name, pattern → its selector, or nothing
 	messageTable          = "m" // ID → messageRow
 	deliveryTable         = "e" // key → deliveryRow
-	laneTable             = "l" // lane, queue, place, key
+	laneTable             = "l" // lane, queue, place, key → its expiry, or nothing if it has none or format 1 stored it
 	holderTable           = "h" // queue, order key → holderRow
 	deliveryExpiryTable   = "x" // time from which the sweep may take it, key
 	rememberedTable       = "k" // ID → digest, time until which it is remembered
