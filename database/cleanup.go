@@ -10,31 +10,43 @@ import (
 	"github.com/restante-mq/restante/storage/driver"
 )
 
-func (d *sqlDriver) Sweep(ctx context.Context, limit int, fence driver.Fence) (result driver.SweepResult, err error) {
+func (d *sqlDriver) Sweep(ctx context.Context, step driver.SweepStep) (result driver.SweepResult, err error) {
 	var removed mappings.FindRemovedQueues
-	err = d.write(ctx, fence, func(tx *transaction) (err error) {
+	limit, from := step.Limit, step.From
+	err = d.write(ctx, step.Fence, func(tx *transaction) (err error) {
 		removed = mappings.FindRemovedQueues{Partition: tx.partition, Age: d.grace().Microseconds(), Limit: limit}
-		expired := mappings.FindExpired{Partition: tx.partition, Limit: limit}
-		records := mappings.LockExpiredRecords{Partition: tx.partition, Limit: limit}
-		ids := mappings.LockExpiredIDs{Partition: tx.partition, Limit: limit}
-		if err := tx.run(ctx, &expired, &records, &ids, &removed); err != nil {
+		expired := mappings.FindExpired{Partition: tx.partition, From: from.Deliveries, Limit: limit}
+		records := mappings.LockExpiredRecords{Partition: tx.partition, From: from.Records, Limit: limit}
+		ids := mappings.LockExpiredIDs{Partition: tx.partition, From: from.IDs, Limit: limit}
+		var clock mappings.ReadClock
+		if err := tx.run(ctx, &clock, &expired, &records, &ids, &removed); err != nil {
 			return err
 		}
 		result, err = tx.sweepDeliveries(ctx, expired.Rows)
-		tx.deleteRecords(each(records.Rows, idOf))
+		tx.deleteRecords(each(records.Rows, func(row mappings.Expiring[int64]) int64 { return row.ID }))
 		if len(ids.Rows) > 0 {
-			tx.add(&mappings.ForgetIDs{Partition: tx.partition, IDs: each(ids.Rows, func(row mappings.Name) []byte { return row.ID })})
+			tx.add(&mappings.ForgetIDs{Partition: tx.partition, IDs: each(ids.Rows, func(row mappings.Expiring[[]byte]) []byte { return row.ID })})
 		}
+		now := clock.Rows[0].Now
 		result.Records = len(records.Rows)
+		result.Next = driver.SweepCursor{Deliveries: sweptTo(expired.Rows, limit, now), Records: sweptTo(records.Rows, limit, now), IDs: sweptTo(ids.Rows, limit, now)}
 		result.More = result.More && len(expired.Rows) == limit || len(records.Rows) == limit || len(ids.Rows) == limit
 		return err
 	})
 	if err != nil || len(removed.Rows) == 0 {
 		return result, err
 	}
-	done, err := d.dropRemoved(ctx, each(removed.Rows, idOf), fence)
+	done, err := d.dropRemoved(ctx, each(removed.Rows, idOf), step.Fence)
 	result.More = result.More || done && len(removed.Rows) == limit
 	return result, err
+}
+
+// sweptTo returns the expiry at which the next step goes on, given what this one has found in an index.
+func sweptTo[R interface{ Expiry() int64 }](rows []R, limit int, now int64) int64 {
+	if len(rows) < limit {
+		return now
+	}
+	return rows[len(rows)-1].Expiry()
 }
 
 // Mark uses no key, since the partition of a read-only store may be missing.

@@ -114,7 +114,7 @@ func (p process) remove(queues ...string) int {
 func (p process) sweep() {
 	p.t.Helper()
 	for more := true; more; {
-		result, err := p.driver.Sweep(p.t.Context(), 100, 0)
+		result, err := p.driver.Sweep(p.t.Context(), driver.SweepStep{Limit: 100})
 		require.NoError(p.t, err)
 		more = result.More
 	}

@@ -133,12 +133,12 @@ type FindDelivery struct {
 
 // Expired is an expired delivery, and whether its queue dead-letters such deliveries.
 type Expired struct {
-	ID                int64 `db:"id"`
-	DeadLetterExpired int   `db:"dead_letter_expired"`
+	Expiring[int64]
+	DeadLetterExpired int `db:"dead_letter_expired"`
 }
 
 // FindExpired gives expired deliveries that are not leased.
-type FindExpired FirstInPartition[Expired]
+type FindExpired FirstExpired[Expired]
 
 // ListAnyDeliveries gives some of a partition's deliveries. An engine that keeps deleted rows
 // in its indexes gives only those after a queue, lane, place and key.

@@ -1,5 +1,22 @@
 package mappings
 
+// FirstExpired is a query for at most Limit of a partition's rows that have expired, at From or later, in that order.
+type FirstExpired[R any] struct {
+	Query[R]
+	Partition int64 `db:"partition"`
+	From      int64 `db:"from"`
+	Limit     int   `db:"limit"`
+}
+
+// Expiring is a row's key and expiry. Where the rows come in no order, Expires is the query's From.
+type Expiring[K any] struct {
+	ID      K     `db:"id"`
+	Expires int64 `db:"expires"`
+}
+
+// Expiry returns Expires.
+func (e Expiring[K]) Expiry() int64 { return e.Expires }
+
 // FindUnexpired gives the first deliveries of a lane, up to the place Last, that have not expired by Now.
 // It takes no lock, and gives them even if they are locked. As for [ListTurns], an ID may be 0.
 type FindUnexpired struct {

@@ -173,4 +173,4 @@ type ForgetIDs struct {
 }
 
 // LockExpiredIDs locks IDs whose window has ended, skipping those that are locked.
-type LockExpiredIDs FirstInPartition[Name]
+type LockExpiredIDs FirstExpired[Expiring[[]byte]]

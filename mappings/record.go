@@ -106,7 +106,7 @@ type DeleteRecords struct {
 }
 
 // LockExpiredRecords locks expired records, skipping those that are locked, and gives their sequences.
-type LockExpiredRecords FirstInPartition[Key]
+type LockExpiredRecords FirstExpired[Expiring[int64]]
 
 // CountRecords counts a collection's live records.
 type CountRecords struct {

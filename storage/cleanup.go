@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/restante-mq/restante/storage/driver"
 	"github.com/restante-mq/restante/storage/internal/waker"
@@ -176,7 +177,17 @@ type Swept struct {
 // waits for the next receive, and removes the unused queues of [ReplyPrefix] and what
 // crashed brokers kept for their live subscribers. The store sweeps by itself unless told not to.
 func (s *Store) Sweep(ctx context.Context) (Swept, error) {
-	total, err := s.sweepExpired(ctx)
+	return s.sweep(ctx, driver.SweepCursor{}, &sweepProgress{})
+}
+
+// sweepProgress has where a sweep has got to, and how long its slowest step took.
+type sweepProgress struct {
+	next    driver.SweepCursor
+	slowest time.Duration
+}
+
+func (s *Store) sweep(ctx context.Context, from driver.SweepCursor, progress *sweepProgress) (Swept, error) {
+	total, err := s.sweepExpired(ctx, from, progress)
 	if err == nil {
 		err = s.returnLapsed(ctx)
 	}
@@ -192,17 +203,18 @@ func (s *Store) Sweep(ctx context.Context) (Swept, error) {
 	return total, err
 }
 
-func (s *Store) sweepExpired(ctx context.Context) (total Swept, _ error) {
+func (s *Store) sweepExpired(ctx context.Context, from driver.SweepCursor, progress *sweepProgress) (total Swept, _ error) {
 	defer func() { s.meter.countSweep(total.DeadLettered) }()
 	for more := true; more; {
 		result, err := callFenced(ctx, s, func(ctx context.Context, fence driver.Fence) (driver.SweepResult, error) {
-			return s.driver.Sweep(ctx, pageCount, fence)
+			defer func(started time.Time) { progress.slowest = max(progress.slowest, time.Since(started)) }(time.Now())
+			return s.driver.Sweep(ctx, driver.SweepStep{Fence: fence, Limit: pageCount, From: from})
 		})
 		if err != nil {
 			return total, err
 		}
 		total = Swept{total.Messages + result.Removed, total.DeadLettered + result.DeadLettered, total.Records + result.Records}
-		more = result.More
+		from, progress.next, more = result.Next, result.Next, result.More
 		if result.Removed+result.DeadLettered > 0 { // which may have held keys
 			s.committer.PollSoon.Send()
 			s.committer.Changed.Send()
@@ -233,10 +245,30 @@ func (s *Store) returnLapsed(ctx context.Context) error {
 	return nil
 }
 
+// The rest after a sweep from the beginning is fullSweepRest times its slowest step, and longestSweepRest at most.
+const (
+	fullSweepRest    = 50
+	longestSweepRest = 5 * time.Minute
+)
+
+// sweepRegularly goes on from where it was during that rest. Under an old snapshot an index keeps all that was deleted,
+// and a sweep from the beginning steps over it. Only such a sweep finds what was leased, locked or uncommitted
+// when the last one came by, or what has come back since the database went back in time.
 func (s *Store) sweepRegularly() {
+	var progress sweepProgress
+	var restEnds time.Time
 	for s.sleep(s.running, s.options.SweepInterval) == nil {
 		lull := waker.BeginLull(s.running, s.driver)
-		if _, err := s.Sweep(s.running); err == nil {
+		var from driver.SweepCursor
+		if time.Now().Before(restEnds) {
+			from = progress.next
+		}
+		progress.slowest = 0
+		_, err := s.sweep(s.running, from, &progress)
+		if from == (driver.SweepCursor{}) {
+			restEnds = time.Now().Add(min(fullSweepRest*progress.slowest, longestSweepRest))
+		}
+		if err == nil {
 			waker.AwaitLull(s.running, lull, s.maintained.removed) // a queue that is no longer maintained may be unused
 		} else if s.worthLogging(err) {
 			s.log.Warn("the sweep failed", "error", err)

@@ -73,8 +73,8 @@ func (d hooked) Catalog(ctx context.Context, filter driver.QueueFilter) (driver.
 	return around(d, "Catalog", func() (driver.Catalog, error) { return d.Driver.Catalog(ctx, filter) })
 }
 
-func (d hooked) Sweep(ctx context.Context, limit int, fence driver.Fence) (driver.SweepResult, error) {
-	return around(d, "Sweep", func() (driver.SweepResult, error) { return d.Driver.Sweep(ctx, limit, fence) })
+func (d hooked) Sweep(ctx context.Context, step driver.SweepStep) (driver.SweepResult, error) {
+	return around(d, "Sweep", func() (driver.SweepResult, error) { return d.Driver.Sweep(ctx, step) })
 }
 
 func (d hooked) Purge(ctx context.Context, target driver.Target, step driver.Step) (driver.StepResult, error) {

@@ -8,11 +8,11 @@ import (
 // Cleanup is the work that may be too large for one transaction. Each call does
 // a bounded part, and the store calls again while there is more.
 type Cleanup interface {
-	// Sweep removes about limit expired deliveries that are not leased, and adds
+	// Sweep removes about Limit expired deliveries that are not leased, and adds
 	// them to their queue's count. If the queue's policy says so, it makes them dead
 	// letters with [ReasonExpired] instead. It also removes as many expired records
 	// and remembered IDs. It passes over what other transactions have locked.
-	Sweep(ctx context.Context, limit int, fence Fence) (SweepResult, error)
+	Sweep(ctx context.Context, step SweepStep) (SweepResult, error)
 
 	// Mark returns the bounds of what the partition holds now.
 	Mark(ctx context.Context) (Mark, error)
@@ -42,9 +42,24 @@ type Mark struct {
 	Now   time.Time
 }
 
+// SweepStep bounds one call of Sweep.
+type SweepStep struct {
+	Fence Fence
+	Limit int
+	// From is zero, or an earlier result's Next. The driver may pass over what expired before it.
+	From SweepCursor
+}
+
+// SweepCursor has, for each kind of row, the expiry at which a sweep goes on. It is for an engine whose
+// indexes keep what was deleted, as under an old snapshot. Any other leaves it zero.
+type SweepCursor struct {
+	Deliveries, Records, IDs int64
+}
+
 // SweepResult counts what one call of Sweep has done.
 type SweepResult struct {
 	Removed, DeadLettered, Records int
+	Next                           SweepCursor
 	More                           bool
 }
 

@@ -9,24 +9,24 @@ import (
 // Cleanup does all of its work in the journal before its first step in the database.
 // So whatever a checkpoint moves meanwhile is found in the database, and not missed.
 
-func (d *journalDriver) Sweep(ctx context.Context, limit int, fence driver.Fence) (driver.SweepResult, error) {
+func (d *journalDriver) Sweep(ctx context.Context, step driver.SweepStep) (driver.SweepResult, error) {
 	var total driver.SweepResult
 	sweep := func(ctx context.Context, tier driver.Driver, fence driver.Fence) error {
-		result, err := tier.Sweep(ctx, limit, fence)
+		result, err := tier.Sweep(ctx, driver.SweepStep{Fence: fence, Limit: step.Limit, From: step.From})
 		if err == nil {
 			total.Removed += result.Removed
 			total.DeadLettered += result.DeadLettered
 			total.Records += result.Records
-			total.More = result.More
+			total.Next, total.More = result.Next, result.More
 		}
 		return err
 	}
 	for more := true; more; more = total.More {
-		if err := d.withMutex(ctx, func() error { return sweep(ctx, d.journal, fence) }); err != nil {
+		if err := d.withMutex(ctx, func() error { return sweep(ctx, d.journal, step.Fence) }); err != nil {
 			return driver.SweepResult{}, err
 		}
 	}
-	err := d.writeDatabase(ctx, fence, func(ctx context.Context) error { return sweep(ctx, d.database, d.fence) })
+	err := d.writeDatabase(ctx, step.Fence, func(ctx context.Context) error { return sweep(ctx, d.database, d.fence) })
 	return total, err
 }
 

@@ -6,8 +6,8 @@ import (
 	"github.com/restante-mq/restante/storage/driver"
 )
 
-func (d *redisDriver) Sweep(ctx context.Context, limit int, fence driver.Fence) (driver.SweepResult, error) {
-	answer := d.run(ctx, d.scripts.sweep, fence, limit, driver.ReasonExpired)
+func (d *redisDriver) Sweep(ctx context.Context, step driver.SweepStep) (driver.SweepResult, error) {
+	answer := d.run(ctx, d.scripts.sweep, step.Fence, step.Limit, driver.ReasonExpired)
 	result := driver.SweepResult{More: answer.flag(), Removed: answer.count(), DeadLettered: answer.count(), Records: answer.count()}
 	err := answer.err()
 	if err == nil {

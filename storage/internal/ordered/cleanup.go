@@ -7,8 +7,8 @@ import (
 	"github.com/restante-mq/restante/storage/driver"
 )
 
-func (d *Driver) Sweep(ctx context.Context, limit int, fence driver.Fence) (driver.SweepResult, error) {
-	return update(ctx, d, fence, func(t *tx) (driver.SweepResult, error) { return t.sweep(limit), nil })
+func (d *Driver) Sweep(ctx context.Context, step driver.SweepStep) (driver.SweepResult, error) {
+	return update(ctx, d, step.Fence, func(t *tx) (driver.SweepResult, error) { return t.sweep(step.Limit), nil })
 }
 
 func (d *Driver) Mark(ctx context.Context) (driver.Mark, error) {

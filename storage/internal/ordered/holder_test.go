@@ -127,7 +127,7 @@ func TestTheExpiredLaneOfFormatOneKeepsItsQueue(t *testing.T) {
 
 	r = openRig(t, r.tombstones)
 	require.Zero(t, r.remove("q"))
-	swept, err := r.Sweep(t.Context(), 10, 0)
+	swept, err := r.Sweep(t.Context(), driver.SweepStep{Limit: 10})
 	require.NoError(t, err)
 	require.Equal(t, 1, swept.Removed)
 	require.Equal(t, 1, r.remove("q"))
