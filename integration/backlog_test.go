@@ -7,10 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/restante-mq/restante/integration/faultdriver"
 	"github.com/restante-mq/restante/integration/internal/sqlitedisk"
 	"github.com/restante-mq/restante/storage"
-	"github.com/restante-mq/restante/storage/driver"
 	"github.com/restante-mq/restante/storage/storagetest"
 )
 
@@ -80,11 +78,7 @@ func (m metered) cost() int {
 		if m.disk != nil {
 			s = m.at(m.disk.DSN())
 		}
-		var engine driver.Driver
-		store := s.openWith(faultdriver.Wrap(s.dialect.Open, func(d driver.Driver) driver.Driver {
-			engine = d
-			return silent(d)
-		}))
+		store, engine := s.openWithDriver()
 		_, err := store.Send(s.ctx, queue, storage.Message{Priority: storage.PriorityOf(0)})
 		s.must.NoError(err)
 		before := m.work()

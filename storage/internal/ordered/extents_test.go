@@ -14,11 +14,12 @@ import (
 )
 
 // tombstoneEngine is an engine that never clears away a deleted key, and counts those that scans step over,
-// and the reads of single keys.
+// the keys that they visit, and the reads of single keys.
 type tombstoneEngine struct {
 	pairs   btree.Map[string, *[]byte]
 	extents Extents
 	stepped int
+	visited int
 	gets    int
 }
 
@@ -56,6 +57,8 @@ func (g *tombstoneEngine) Scan(keys Range, visit func(string, []byte) bool) erro
 		}
 		if value == nil {
 			g.stepped++
+		} else {
+			g.visited++
 		}
 		return value == nil || visit(key, *value)
 	}
