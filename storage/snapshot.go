@@ -74,7 +74,7 @@ func (in internalAPI) DeleteCounted(ctx context.Context, s *Store, counted Snaps
 		}
 		dead, err := in.PurgeDeadCounted(ctx, s, counted)
 		if err == nil {
-			_, err = s.sweepExpired(ctx) // a counted purge may end before it meets what has expired
+			_, err = s.sweepExpired(ctx, driver.SweepCursor{}, &sweepProgress{}) // a counted purge may end before it meets what has expired
 		}
 		return messages + dead, err
 	})

@@ -24,7 +24,7 @@ func TestAPassReadsEachExpiredKeyOnceAndNoRow(t *testing.T) {
 		}
 		var sent int64
 		send := func(count int, delay, ttl time.Duration) {
-			inserts := slices.Repeat([]driver.Insert{{Queues: []string{"q"}, Delay: delay, TTL: ttl}}, count)
+			inserts := slices.Repeat([]driver.Insert{{Queues: []string{"q"}, Schedule: driver.Schedule{Delay: delay}, TTL: ttl}}, count)
 			for i := range inserts {
 				sent++
 				inserts[i].ID = number(sent)
