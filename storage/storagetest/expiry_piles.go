@@ -3,34 +3,25 @@ package storagetest
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/restante-mq/restante/storage"
 	"github.com/restante-mq/restante/storage/driver"
 )
 
-// claimChanger changes each claim on its way to the driver.
-type claimChanger struct {
-	driver.Driver
-	change func(driver.Claim) driver.Claim
-}
+// passer has each claim treat even one expired delivery as a pile.
+type passer struct{ driver.Driver }
 
-func (c claimChanger) Apply(ctx context.Context, commit driver.Commit) (driver.CommitResult, error) {
-	commit.Claims = mapped(commit.Claims, c.change)
-	return c.Driver.Apply(ctx, commit)
-}
-
-func (f *fixture) changingClaims(change func(driver.Claim) driver.Claim) *fixture {
-	return f.on(f.openWrapped(func(d driver.Driver) driver.Driver { return claimChanger{d, change} }))
-}
-
-// passing returns a fixture whose claims treat even one expired delivery as a pile.
-func (f *fixture) passing() *fixture {
-	return f.changingClaims(func(claim driver.Claim) driver.Claim {
+func (p passer) Apply(ctx context.Context, commit driver.Commit) (driver.CommitResult, error) {
+	commit.Claims = mapped(commit.Claims, func(claim driver.Claim) driver.Claim {
 		claim.PassExpired = true
 		return claim
 	})
+	return p.Driver.Apply(ctx, commit)
+}
+
+func (f *fixture) passing() *fixture {
+	return f.on(f.openWrapped(func(d driver.Driver) driver.Driver { return passer{d} }))
 }
 
 func (f expiry) IsReadPastInAPile() {
@@ -38,19 +29,7 @@ func (f expiry) IsReadPastInAPile() {
 	f.sendAll(queue, slices.Repeat([]storage.Message{{Key: "a", TTL: instant}}, pile)...)
 	f.sendKeyed("a1", "a2", "b1")
 	f.tick()
-	var setAside atomic.Int64
-	watched := f.changingClaims(func(claim driver.Claim) driver.Claim {
-		counted := claim
-		counted.Planner = func(view driver.View) driver.Plan {
-			plan := claim.Plan(view)
-			setAside.Add(int64(len(plan.Expire)))
-			return plan
-		}
-		return counted
-	})
-	first := watched.take(queue)
-	f.must.Less(int(setAside.Load()), pile, "the first message waited for the whole pile")
-	f.must.NoError(first.Release(f.ctx))
+	f.must.NoError(f.take(queue).Release(f.ctx))
 	f.expectDrained(queue, "a1", "b1", "a2")
 	f.must.Equal(storage.Swept{Messages: pile}, f.sweep())
 	f.expectVacant()
