@@ -100,6 +100,7 @@ linters:
             - github.com/restante-mq/restante/storage/file$ # for the journal
             - github.com/restante-mq/restante/storage$
             - github.com/restante-mq/restante/storage/driver$
+            - github.com/restante-mq/restante/storage/driver/census$
             - github.com/restante-mq/restante/storage/internal/
           deny:
             - pkg: github.com/restante-mq/restante/
@@ -138,6 +139,7 @@ linters:
             - github.com/restante-mq/restante/scripts$
             - github.com/restante-mq/restante/storage$
             - github.com/restante-mq/restante/storage/driver$
+            - github.com/restante-mq/restante/storage/driver/census$
           deny:
             - pkg: github.com/restante-mq/restante/
               desc: database and its dialects import no other dialect, engine or higher layer

@@ -120,27 +120,3 @@ func (s scope) load(ctx context.Context, rows []mappings.Delivery) (deliveries [
 	}
 	return deliveries, err
 }
-
-func (d *sqlDriver) Stats(ctx context.Context, p driver.Partition) ([]driver.QueueStats, error) {
-	partition, err := d.findPartition(ctx, d.read, p)
-	if err != nil {
-		return nil, err
-	}
-	deliveries := mappings.CountDeliveries{Partition: partition.ID}
-	queues, err := existingQueues(ctx, d.read, partition.ID, &deliveries)
-	if err != nil {
-		return nil, err
-	}
-	counts := map[int64]mappings.Counts{}
-	for _, row := range deliveries.Rows {
-		counts[row.Queue] = row
-	}
-	return each(queues, func(queue mappings.Queue) driver.QueueStats {
-		c := counts[queue.ID]
-		return driver.QueueStats{
-			Name: string(queue.Name), Paused: queue.Paused != 0, Ready: c.Total - c.Leased - c.Delayed - c.Dead - c.Unswept,
-			Leased: c.Leased, Delayed: c.Delayed, Dead: c.Dead, Unswept: c.Unswept, Expired: queue.Expired,
-			Bytes: c.Bytes, OldestEnvelope: c.OldestEnvelope,
-		}
-	}), nil
-}

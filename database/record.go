@@ -1,7 +1,6 @@
 package database
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -187,21 +186,6 @@ func (s scope) countRecords(ctx context.Context, records driver.Selection) (coun
 		return 0, err
 	}
 	return totals[0].Total, nil
-}
-
-func (d *sqlDriver) Collections(ctx context.Context, p driver.Partition) ([]driver.CollectionStats, error) {
-	partition, err := d.findPartition(ctx, d.read, p)
-	if err != nil {
-		return nil, err
-	}
-	count := mappings.CountCollections{Partition: partition.ID}
-	if err := d.read(ctx, &count); err != nil {
-		return nil, err
-	}
-	slices.SortFunc(count.Rows, func(a, b mappings.Collection) int { return bytes.Compare(a.Name, b.Name) })
-	return each(count.Rows, func(row mappings.Collection) driver.CollectionStats {
-		return driver.CollectionStats{Name: string(row.Name), Records: row.Total, Bytes: row.Bytes}
-	}), nil
 }
 
 func seqOfRecord(head mappings.RecordHead) int64 { return head.Seq }

@@ -3,9 +3,11 @@ package delivery
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"slices"
 
+	"github.com/restante-mq/restante/internal/private"
 	"github.com/restante-mq/restante/storage"
 )
 
@@ -29,8 +31,11 @@ func (c *Consumer) newBrowser(ctx context.Context) (*listing, error) {
 	}
 	w := &browser{shown: map[string]bool{}}
 	if i := slices.IndexFunc(queues, func(q storage.QueueStats) bool { return q.Name == name }); i >= 0 {
+		left, _, err := countExactly(ctx, b.store, &queues[i])
+		if err != nil {
+			return nil, err
+		}
 		// Those that consumers hold come first, since they are the oldest.
-		left := queues[i].Ready + queues[i].Leased + queues[i].Delayed
 		for _, from := range []storage.Position{storage.FirstHandedOut, storage.FirstDelayed, storage.FirstWaiting, storage.FirstBlocked} {
 			w.parts = append(w.parts, w.stored(b.store, name, from, &left))
 		}
@@ -41,11 +46,27 @@ func (c *Consumer) newBrowser(ctx context.Context) (*listing, error) {
 		}
 	})
 	for i := range queues {
-		if source, dead := queues[i].Name, queues[i].Dead; dead > 0 && c.mayTakeDeadLetters(ctx, source) {
+		if source := queues[i].Name; queues[i].Dead > 0 && c.mayTakeDeadLetters(ctx, source) {
+			_, dead, err := countExactly(ctx, b.store, &queues[i])
+			if err != nil {
+				return nil, err
+			}
 			w.parts = append(w.parts, c.whilePermitted(source, w.stored(b.store, source, storage.FirstDead, &dead)))
 		}
 	}
 	return &listing{read: w.read}, nil
+}
+
+// countExactly counts a queue again if it was estimated, since too low a bound would cut its list short.
+func countExactly(ctx context.Context, store *storage.Store, q *storage.QueueStats) (pending, dead int, _ error) {
+	if q.Estimated == (storage.Estimated{}) {
+		return q.Ready + q.Leased + q.Delayed, q.Dead, nil
+	}
+	counted, err := storage.Internal(private.Key{}).Snapshot(ctx, store, q.Name)
+	if errors.Is(err, storage.ErrNotFound) {
+		return 0, 0, nil
+	}
+	return counted.Messages, counted.Dead, err
 }
 
 // whilePermitted ends a list of dead letters once the consumer's user is refused their source.

@@ -52,10 +52,10 @@ func (d *polledDriver) Catalog(ctx context.Context, filter driver.QueueFilter) (
 	return catalog, err
 }
 
-func (d *polledDriver) Stats(ctx context.Context, partition driver.Partition) ([]driver.QueueStats, error) {
+func (d *polledDriver) Stats(ctx context.Context, partition driver.Partition, query driver.StatsQuery) ([]driver.QueueStats, error) {
 	d.counts.Add(1)
 	time.Sleep(100 * time.Millisecond)
-	return d.Driver.Stats(ctx, partition)
+	return d.Driver.Stats(ctx, partition, query)
 }
 
 func TestAnIdleBrokerLeavesOtherQueuesToTheSweep(t *testing.T) {

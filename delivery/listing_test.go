@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/restante-mq/restante/delivery"
+	"github.com/restante-mq/restante/integration/faultdriver"
 	"github.com/restante-mq/restante/integration/fixture"
 	"github.com/restante-mq/restante/storage"
 	"github.com/restante-mq/restante/storage/memory"
@@ -211,5 +212,16 @@ func TestAQueueWhoseNameLooksSpecialKeepsItsMessages(t *testing.T) {
 			assert.True(t, later.hasQueue(name), name)
 			assert.Equal(t, []string{name}, ids(later.drain(later.reader(delivery.Queue(name), plain))))
 		}
+	})
+}
+
+func TestAnEstimateCutsNoBrowseShort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, _ := openStore(t, faultdriver.Underestimating(memory.Open), "")
+		r := newRig(t, store, delivery.Options{})
+		r.kill(orders, "a", "b", "c", "d")
+		r.send(orders, series(10)...)
+		assert.Equal(t, series(10), ids(r.browse(r.session(client), orders, func() {})))
+		assert.Len(t, r.browse(r.session(client), deadOrders, func() {}), 4)
 	})
 }

@@ -143,19 +143,3 @@ type FindExpired FirstExpired[Expired]
 // ListAnyDeliveries gives some of a partition's deliveries. An engine that keeps deleted rows
 // in its indexes gives only those after a queue, lane, place and key.
 type ListAnyDeliveries ListLane
-
-// Counts counts a queue's deliveries by state. The rest of Total are ready.
-type Counts struct {
-	Queue   int64 `db:"queue_id"`
-	Total   int   `db:"total"`
-	Leased  int   `db:"leased"`
-	Delayed int   `db:"not_due"`
-	Dead    int   `db:"dead"`
-	Unswept int   `db:"unswept"`
-	Bytes   int64 `db:"bytes"`
-	// OldestEnvelope is that of the ready, leased or retrying delivery with the lowest sequence, if any.
-	OldestEnvelope []byte `db:"oldest_envelope"`
-}
-
-// CountDeliveries gives a row for each queue that has deliveries.
-type CountDeliveries InPartition[Counts]

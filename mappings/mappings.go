@@ -137,7 +137,7 @@ func Catalogue() []Command {
 		&RememberIDs{}, &ForgetIDs{}, &LockExpiredIDs{},
 
 		&LockReady{}, &FindDue{}, &ListInFlight{}, &TryLockDeliveries{}, &LockDeliveries{}, &LockLeases{}, &ReadLeases{},
-		&RefreshStatistics{}, &ListHeads{}, &FindHeads{}, &ListLane{}, &FindDelivery{}, &FindExpired{}, &ListAnyDeliveries{}, &CountDeliveries{},
+		&RefreshStatistics{}, &ListHeads{}, &FindHeads{}, &ListLane{}, &FindDelivery{}, &FindExpired{}, &ListAnyDeliveries{},
 		&LeaseDeliveries{}, &ExtendDeliveries{}, &PromoteDeliveries{}, &ReleaseDeliveries{}, &ReturnDeliveries{}, &RetryDeliveries{}, &DeadLetterDeliveries{},
 		&ExpireDeliveries{}, &MarkDeliveriesAcked{}, &ReplayDeliveries{}, &RecallDeliveries{}, &SetNotes{}, &DeleteDeliveries{},
 		&AckUnsharedDeliveries{}, &RestoreDelivery{},
@@ -153,7 +153,10 @@ func Catalogue() []Command {
 		&WritePaused{}, &DeleteSubscription{}, &LockQueues{}, &FindOccupiedQueues{}, &MarkQueuesRemoved{}, &ReviveQueues{},
 		&FindRemovedQueues{}, &FindOpenSends{}, &DropRemovedQueues{},
 		&ListLocations{}, &RescheduleDelivery{}, &DeleteCancelledMessage{}, &NarrowMessageGap{}, &NarrowRecordGap{},
-		&FindRecords{}, &CountRecords{}, &CountTopicRecords{}, &CountCollections{},
+		&FindRecords{}, &CountRecords{}, &CountTopicRecords{},
+
+		&CountDeliveries{}, &SkipDeliveries{}, &FindAnyExpired{}, &SampleDeliveries{}, &ReadSections{}, &ReadEnvelopes{},
+		&CountCollections{}, &SampleRecords{},
 
 		&ScanMessages{}, &ScanDeliveries{}, &CountOrphans{}, &ReadWholeMessages{}, &ListIDs{},
 		&FindNextCollection{}, &ReadAnyRecords{}, &RestoreRecord{},

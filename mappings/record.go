@@ -122,13 +122,3 @@ type CountTopicRecords struct {
 	Collection []byte `db:"collection"`
 	Topic      []byte `db:"topic"`
 }
-
-// Collection counts a collection's live records, and their bytes.
-type Collection struct {
-	Name  []byte `db:"collection"`
-	Total int    `db:"total"`
-	Bytes int64  `db:"bytes"`
-}
-
-// CountCollections gives a row for each collection that has live records, in no order.
-type CountCollections InPartition[Collection]

@@ -248,7 +248,7 @@ func TestAMarkExcludesWhatAFeedHeldWhateverItsOrder(t *testing.T) {
 		require.NoError(t, fixture.ErrorOf(l.Mark(r.ctx)), "another subscriber's")
 		require.ElementsMatch(t, []string{"after0", "after1", "after2", "after3", "after4"}, l.start().heard())
 
-		stats, err := r.driver.Stats(r.ctx, r.Partition())
+		stats, err := r.driver.Stats(r.ctx, r.Partition(), driver.StatsQuery{})
 		require.NoError(t, err)
 		require.Zero(t, stats[0].Bytes, "the pins have gone")
 	})

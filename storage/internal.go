@@ -146,9 +146,16 @@ func (internalAPI) RemoveUnusedQueue(ctx context.Context, s *Store, name string,
 	return removed > 0, err
 }
 
-// StoredBytes is the sum of [QueueStats.Bytes], with the temporary feeds that [Store.Stats] leaves out.
+// ExactStats is [Store.Stats] without estimates, which may visit every message.
+func (internalAPI) ExactStats(ctx context.Context, s *Store) ([]QueueStats, error) {
+	return s.count(ctx, s.partition, driver.StatsQuery{Exact: true})
+}
+
+// StoredBytes is the exact sum of [QueueStats.Bytes], with the temporary feeds that [Store.Stats] leaves out.
 func (internalAPI) StoredBytes(ctx context.Context, s *Store) (total int64, _ error) {
-	queues, err := call(ctx, s, func(ctx context.Context) ([]driver.QueueStats, error) { return s.driver.Stats(ctx, s.partition) })
+	queues, err := call(ctx, s, func(ctx context.Context) ([]driver.QueueStats, error) {
+		return s.driver.Stats(ctx, s.partition, driver.StatsQuery{Exact: true})
+	})
 	for i := range queues {
 		total += queues[i].Bytes
 	}

@@ -175,9 +175,9 @@ func (m missingPartition) Catalog(context.Context, driver.QueueFilter) (driver.C
 	return driver.Catalog{}, m.err
 }
 
-func (m missingPartition) Stats(ctx context.Context, partition Partition) ([]driver.QueueStats, error) {
+func (m missingPartition) Stats(ctx context.Context, partition Partition, query driver.StatsQuery) ([]driver.QueueStats, error) {
 	if partition == m.partition {
 		return nil, m.err
 	}
-	return m.Driver.Stats(ctx, partition)
+	return m.Driver.Stats(ctx, partition, query)
 }

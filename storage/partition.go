@@ -17,6 +17,8 @@ type (
 	Partition = driver.Partition
 	// PartitionInfo says whether a partition holds anything or has a consumer, and who has its lock.
 	PartitionInfo = driver.PartitionInfo
+	// Estimated marks the figures of a [QueueStats] that are estimates.
+	Estimated = driver.Estimated
 )
 
 // QueueStats counts a queue's messages by state. Each is counted once.
@@ -42,23 +44,29 @@ type QueueStats struct {
 	// zero if there is none. It is measured from [Message.Timestamp] on this
 	// host's clock, and is never negative.
 	Oldest time.Duration
+	// Estimated marks the figures that are estimates. A count that is marked is at least 1, so zero always means none.
+	Estimated Estimated
 }
 
 // Partition returns the partition to which the store is confined.
 func (s *Store) Partition() Partition { return s.partition }
 
-// Stats counts the messages of each queue, by name. It visits every pending
-// message, and reads the content of one in each queue.
+// Stats counts the messages of each queue, by name. Up to 100,000 in the partition it is exact. Beyond
+// that it may estimate what is large, so that its cost stays the same: see [QueueStats.Estimated].
 func (s *Store) Stats(ctx context.Context) ([]QueueStats, error) {
 	return s.StatsOf(ctx, s.partition)
 }
 
 // StatsOf is [Store.Stats] for any partition of the database, or [ErrNotFound].
 func (s *Store) StatsOf(ctx context.Context, partition Partition) ([]QueueStats, error) {
+	return s.count(ctx, partition, driver.StatsQuery{})
+}
+
+func (s *Store) count(ctx context.Context, partition Partition, query driver.StatsQuery) ([]QueueStats, error) {
 	if err := checkPartition(partition); err != nil {
 		return nil, err
 	}
-	queues, err := call(ctx, s, func(ctx context.Context) ([]driver.QueueStats, error) { return s.driver.Stats(ctx, partition) })
+	queues, err := call(ctx, s, func(ctx context.Context) ([]driver.QueueStats, error) { return s.driver.Stats(ctx, partition, query) })
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +75,7 @@ func (s *Store) StatsOf(ctx context.Context, partition Partition) ([]QueueStats,
 	for i, q := range queues {
 		stats[i] = QueueStats{
 			Name: q.Name, Paused: q.Paused, Ready: q.Ready, Leased: q.Leased, Delayed: q.Delayed, Dead: q.Dead,
-			Unswept: q.Unswept, Expired: q.Expired, Bytes: q.Bytes, Oldest: ageOf(q.OldestEnvelope, now),
+			Unswept: q.Unswept, Expired: q.Expired, Bytes: q.Bytes, Oldest: ageOf(q.OldestEnvelope, now), Estimated: q.Estimated,
 		}
 	}
 	return stats, nil
@@ -125,7 +133,7 @@ func (s *Store) checkAdoptionSize(ctx context.Context, from Partition) error {
 	if err != nil || locked < 0 {
 		return err
 	}
-	queues, err := s.StatsOf(ctx, from)
+	queues, err := s.count(ctx, from, driver.StatsQuery{Exact: true})
 	deliveries := 0
 	for _, q := range queues {
 		deliveries += q.Ready + q.Leased + q.Delayed + q.Dead + q.Unswept

@@ -174,7 +174,8 @@ func (s *Store) Count(ctx context.Context, collection string, filters ...Filter)
 	return call(ctx, s, func(ctx context.Context) (int, error) { return s.driver.CountRecords(ctx, selected) })
 }
 
-// Collections lists by name the collections that have records, but not the store's own. It visits every record.
+// Collections lists by name the collections that have records, but not the store's own.
+// Beyond 100,000 records in the partition, it may estimate the collections of over 10,000. [Store.Count] never does.
 func (s *Store) Collections(ctx context.Context) ([]CollectionStats, error) {
 	return s.CollectionsOf(ctx, s.partition)
 }

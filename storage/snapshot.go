@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/restante-mq/restante/storage/driver"
@@ -28,19 +27,18 @@ func (c Snapshot) check() error {
 	return checkQueue(c.Queue)
 }
 
-// Snapshot counts a queue, at the cost of [Store.Stats]. An unknown one is [ErrNotFound].
+// Snapshot counts a queue exactly, which may visit each of its messages. An unknown one is [ErrNotFound].
 func (internalAPI) Snapshot(ctx context.Context, s *Store, queue string) (Snapshot, error) {
 	// The mark comes first, so that all that is within it and still there is counted.
 	mark, err := call(ctx, s, s.driver.Mark)
 	if err := cmp.Or(checkQueue(queue), err); err != nil {
 		return Snapshot{}, err
 	}
-	queues, err := s.Stats(ctx)
-	i := slices.IndexFunc(queues, func(q QueueStats) bool { return q.Name == queue })
-	if i < 0 {
+	queues, err := s.count(ctx, s.partition, driver.StatsQuery{Queue: queue, Exact: true})
+	if len(queues) == 0 {
 		return Snapshot{}, cmp.Or(err, fmt.Errorf("the queue %q is %w", queue, ErrNotFound))
 	}
-	q := queues[i]
+	q := queues[0]
 	return Snapshot{Queue: queue, Messages: q.Ready + q.Leased + q.Delayed, Dead: q.Dead, Below: mark.Below, Time: mark.Now}, nil
 }
 

@@ -22,6 +22,7 @@ type chartLine struct {
 	// Class picks its colour.
 	Class, Points string
 	Latest        float64
+	Estimated     bool
 }
 
 // series says what one line of a chart shows.
@@ -56,7 +57,9 @@ func draw(title string, samples []sample, queue string, wanted ...series) chart 
 			x := chartWidth * (1 - float64(last.at.Sub(s.at))/float64(c.Span))
 			points = fmt.Appendf(points, "%.0f,%.1f ", x, chartHeight*(1-float64(s.points[queue][p.measure])/c.Top))
 		}
-		c.Lines = append(c.Lines, chartLine{p.name, p.class, string(points), float64(last.points[queue][p.measure])})
+		latest := last.points[queue]
+		estimated := p.measure == pending && latest[pendingEstimated] > 0 || p.measure == dead && latest[deadEstimated] > 0
+		c.Lines = append(c.Lines, chartLine{p.name, p.class, string(points), float64(latest[p.measure]), estimated})
 	}
 	return c
 }

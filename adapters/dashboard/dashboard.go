@@ -59,7 +59,7 @@ type dashboard struct {
 	// The other counts are only made when a page needs them.
 	recordCounts    *statscache.Cache[[]storage.CollectionStats]
 	partitionCounts *statscache.Cache[map[storage.Partition]partitionCount]
-	strandedCounts  *statscache.Cache[map[storage.Partition]int]
+	strandedCounts  *statscache.Cache[map[storage.Partition]stranded]
 	history         history
 }
 

@@ -23,7 +23,7 @@ const (
 // measure is one of the things that are charted.
 type measure int
 
-// The first four are rates, and the last two counts.
+// The first four are rates, and the next two counts. The last two are positive if those counts are estimates.
 const (
 	sent measure = iota
 	acked
@@ -31,6 +31,8 @@ const (
 	deadLettered
 	pending
 	dead
+	pendingEstimated
+	deadEstimated
 	measureCount
 )
 
@@ -102,6 +104,12 @@ func pointsOf(stats []storage.QueueStats, before, after map[string]storage.Queue
 	for _, q := range slices.SortedFunc(slices.Values(stats), func(a, b storage.QueueStats) int { return b.Ready + b.Dead - a.Ready - a.Dead }) {
 		add(q.Name, pending, float32(q.Ready+q.Leased+q.Delayed))
 		add(q.Name, dead, float32(q.Dead))
+		if e := q.Estimated; e.Ready || e.Leased || e.Delayed {
+			add(q.Name, pendingEstimated, 1)
+		}
+		if q.Estimated.Dead {
+			add(q.Name, deadEstimated, 1)
+		}
 	}
 	return points
 }

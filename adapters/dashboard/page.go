@@ -30,7 +30,7 @@ type frame struct {
 	// Notice says what the last action did.
 	Notice notice
 	// Stranded is how many messages wait under the broker's other identities.
-	Stranded int
+	Stranded stranded
 	// redirect, unless empty, is a link to follow in place of showing the page.
 	redirect string
 }

@@ -12,7 +12,7 @@ import (
 // partitionCount is what a partition holds.
 type partitionCount struct {
 	storage.QueueStats
-	Records     int
+	Records     storage.CollectionStats
 	Collections []storage.CollectionStats
 }
 
@@ -33,11 +33,11 @@ type partitionsView struct {
 func (d *dashboard) partitionsPage(ctx context.Context, q query) (view, error) {
 	v := &partitionsView{frame: frame{Title: "Partitions", Section: "partitions"}}
 	partitions, err := d.store.Partitions(ctx)
-	counts, stranded := latestCount(ctx, d.partitionCounts, &v.frame), latestCount(ctx, d.strandedCounts, &v.frame)
+	counts, waiting := latestCount(ctx, d.partitionCounts, &v.frame), latestCount(ctx, d.strandedCounts, &v.frame)
 	rows := make([]partitionRow, len(partitions))
 	for i, p := range partitions {
 		rows[i] = partitionRow{PartitionInfo: p, Counts: counts[p.Partition], Own: p.Partition == d.store.Partition()}
-		rows[i].Stranded = stranded[p.Partition] > 0 && d.mayBeStranded(p)
+		rows[i].Stranded = waiting[p.Partition].Messages > 0 && d.mayBeStranded(p)
 		if rows[i].Stranded && q.mayInStore(Change) {
 			rows[i].Adopt = storage.Internal(private.Key{}).Command(d.store, "partitions adopt", p.Identity)
 		}
@@ -45,7 +45,7 @@ func (d *dashboard) partitionsPage(ctx context.Context, q query) (view, error) {
 	name := func(row *partitionRow) string { return row.String() }
 	v.listing = list(q, rows, name, append(
 		countColumns(func(row *partitionRow) *storage.QueueStats { return &row.Counts.QueueStats }),
-		textColumn("Broker and identity", name), numberColumn("Records", func(row *partitionRow) int { return row.Counts.Records }))...)
+		textColumn("Broker and identity", name), numberColumn("Records", func(row *partitionRow) int { return row.Counts.Records.Records }))...)
 	return v, err
 }
 
@@ -64,7 +64,7 @@ func (d *dashboard) countPartitions(ctx context.Context) (map[storage.Partition]
 		if err != nil && !errors.Is(err, storage.ErrNotFound) {
 			return nil, err
 		}
-		counts[p.Partition] = partitionCount{statscache.Sum(stats...), recordsIn(collections), collections}
+		counts[p.Partition] = partitionCount{statscache.Sum(stats...), statscache.SumRecords(collections...), collections}
 	}
 	return counts, err
 }
@@ -74,11 +74,17 @@ func (d *dashboard) mayBeStranded(p storage.PartitionInfo) bool {
 	return p.Occupied && !p.HasConsumer && p.LockOwner == "" && p.Broker == own.Broker && p.Partition != own
 }
 
+// stranded counts the messages that nobody is at work on.
+type stranded struct {
+	Messages  int
+	Estimated bool
+}
+
 // countStranded counts the messages of each partition of this broker that nobody is at work on.
 // Every page asks for it, so it counts no other partition.
-func (d *dashboard) countStranded(ctx context.Context) (map[storage.Partition]int, error) {
+func (d *dashboard) countStranded(ctx context.Context) (map[storage.Partition]stranded, error) {
 	partitions, err := d.store.Partitions(ctx)
-	counts := map[storage.Partition]int{}
+	counts := map[storage.Partition]stranded{}
 	for _, p := range partitions {
 		if !d.mayBeStranded(p) {
 			continue
@@ -92,18 +98,18 @@ func (d *dashboard) countStranded(ctx context.Context) (map[storage.Partition]in
 	return counts, err
 }
 
-func (d *dashboard) strandedIn(ctx context.Context, partition storage.Partition) (int, error) {
+func (d *dashboard) strandedIn(ctx context.Context, partition storage.Partition) (stranded, error) {
 	stats, err := d.store.StatsOf(ctx, partition)
-	if sum := statscache.Sum(stats...); sum.Leased == 0 {
-		return storedIn(sum), err
+	if sum := statscache.Sum(stats...); sum.Leased == 0 || sum.Estimated.Leased { // which may be none
+		return stranded{storedIn(sum), sum.Estimated != storage.Estimated{}}, err
 	}
-	return 0, err
+	return stranded{}, err
 }
 
 // strandedMessages is the latest count of them. Only the partitions page reports a failure to count.
-func (d *dashboard) strandedMessages(ctx context.Context) (total int) {
+func (d *dashboard) strandedMessages(ctx context.Context) (total stranded) {
 	for _, n := range latestCount(ctx, d.strandedCounts, &frame{}) {
-		total += n
+		total = stranded{total.Messages + n.Messages, total.Estimated || n.Estimated}
 	}
 	return total
 }

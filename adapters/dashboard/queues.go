@@ -57,9 +57,10 @@ type queuesView struct {
 	Sum    queueRow
 	Charts []chart
 	// Collections are the first few of so many, which hold so many records.
-	Collections             []storage.CollectionStats
-	AllCollections, Records int
-	MayReadRecords          bool
+	Collections    []storage.CollectionStats
+	AllCollections int
+	Records        storage.CollectionStats
+	MayReadRecords bool
 }
 
 func (d *dashboard) queuesPage(ctx context.Context, q query) (view, error) {
@@ -77,7 +78,7 @@ func (d *dashboard) queuesPage(ctx context.Context, q query) (view, error) {
 	v.Sum.QueueStats, v.Charts = statscache.Sum(stats...), chartsOf(samples, everyQueue)
 
 	collections := latestCount(ctx, d.recordCounts, &v.frame)
-	v.Collections, v.AllCollections, v.Records = collections[:min(len(collections), overviewCollections)], len(collections), recordsIn(collections)
+	v.Collections, v.AllCollections, v.Records = collections[:min(len(collections), overviewCollections)], len(collections), statscache.SumRecords(collections...)
 	return v, nil
 }
 

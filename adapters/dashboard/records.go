@@ -11,13 +11,6 @@ import (
 // overviewCollections is how many collections the overview names.
 const overviewCollections = 5
 
-func recordsIn(collections []storage.CollectionStats) (total int) {
-	for _, c := range collections {
-		total += c.Records
-	}
-	return total
-}
-
 type collectionsView struct {
 	frame
 	listing[storage.CollectionStats]

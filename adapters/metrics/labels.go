@@ -93,8 +93,7 @@ func (c *collector) collectionsByLabel(collections []storage.CollectionStats) ma
 		if i >= c.maxQueues {
 			label = otherLabel
 		}
-		sum := sums[label]
-		sums[label] = storage.CollectionStats{Records: sum.Records + collection.Records, Bytes: sum.Bytes + collection.Bytes}
+		sums[label] = statscache.SumRecords(sums[label], collection)
 	}
 	return sums
 }

@@ -36,6 +36,7 @@ type collector struct {
 
 	up, countAge, commitSeconds, commitSize *prometheus.Desc
 	messages, records, recordBytes          *prometheus.Desc
+	estimated, recordsEstimated             *prometheus.Desc
 	// fromStats need a count of the store. fromActivity are this process's own counters.
 	fromStats, fromActivity []series
 
@@ -93,13 +94,15 @@ func NewCollector(store *storage.Store, options Options) prometheus.Collector {
 	}
 	return &collector{
 		store: store, stats: statscache.New(countOf(store)), maxQueues: cmp.Or(options.MaxQueues, 1000), labelled: map[string]bool{},
-		up:            desc("store_up", "Whether the database answers, and the last count of the queues succeeded."),
-		countAge:      desc("count_age_seconds", "Time since the queues were counted."),
-		commitSeconds: desc("commit_duration_seconds", "Time that this process's commits took."),
-		commitSize:    desc("commit_batch_size", "Messages and records that one commit of this process stored, handed out or settled."),
-		messages:      desc("queue_messages", "Messages in a queue, by state.", "queue", "state"),
-		records:       desc("records", "Records in a collection.", "collection"),
-		recordBytes:   desc("record_bytes", "Size of a collection's records.", "collection"),
+		up:               desc("store_up", "Whether the database answers, and the last count of the queues succeeded."),
+		countAge:         desc("count_age_seconds", "Time since the queues were counted."),
+		commitSeconds:    desc("commit_duration_seconds", "Time that this process's commits took."),
+		commitSize:       desc("commit_batch_size", "Messages and records that one commit of this process stored, handed out or settled."),
+		messages:         desc("queue_messages", "Messages in a queue, by state.", "queue", "state"),
+		records:          desc("records", "Records in a collection.", "collection"),
+		recordBytes:      desc("record_bytes", "Size of a collection's records.", "collection"),
+		estimated:        desc("queue_estimated", "1 for each figure of a queue that is an estimate: a state, bytes or oldest.", "queue", "figure"),
+		recordsEstimated: desc("records_estimated", "1 for each collection whose count and size are estimates.", "collection"),
 		fromStats: []series{
 			of("queue_paused", "Whether a queue is paused.", func(q *queue) float64 { return float64(q.paused) }),
 			of("queue_bytes", "Size of a queue's messages.", func(q *queue) float64 { return float64(q.Bytes) }),
@@ -116,7 +119,7 @@ func NewCollector(store *storage.Store, options Options) prometheus.Collector {
 }
 
 func (c *collector) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{c.up, c.countAge, c.commitSeconds, c.commitSize, c.messages, c.records, c.recordBytes} {
+	for _, desc := range []*prometheus.Desc{c.up, c.countAge, c.commitSeconds, c.commitSize, c.messages, c.records, c.recordBytes, c.estimated, c.recordsEstimated} {
 		descs <- desc
 	}
 	for _, s := range slices.Concat(c.fromStats, c.fromActivity) {
@@ -142,6 +145,9 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 		for label, collection := range c.collectionsByLabel(count.Value.collections) {
 			emit(c.records, prometheus.GaugeValue, float64(collection.Records), label)
 			emit(c.recordBytes, prometheus.GaugeValue, float64(collection.Bytes), label)
+			if collection.Estimated {
+				emit(c.recordsEstimated, prometheus.GaugeValue, 1, label)
+			}
 		}
 	}
 	emit(c.up, prometheus.GaugeValue, up)
@@ -155,11 +161,24 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 		for state, n := range map[storage.State]int{storage.Ready: q.Ready, storage.Leased: q.Leased, storage.Delayed: q.Delayed, storage.Dead: q.Dead} {
 			emit(c.messages, prometheus.GaugeValue, float64(n), label, string(state))
 		}
+		for _, figure := range figuresOf(q.Estimated) {
+			emit(c.estimated, prometheus.GaugeValue, 1, label, figure)
+		}
 	}
 	for desc, h := range map[*prometheus.Desc]storage.Histogram{c.commitSeconds: activity.CommitSeconds, c.commitSize: activity.CommitSize} {
 		metric, err := prometheus.NewConstHistogram(desc, h.Count, h.Sum, h.AtMost)
 		metrics <- orInvalid(desc, metric, err)
 	}
+}
+
+// figuresOf names the figures that are marked.
+func figuresOf(e storage.Estimated) (figures []string) {
+	for figure, marked := range map[string]bool{"ready": e.Ready, "leased": e.Leased, "delayed": e.Delayed, "dead": e.Dead, "bytes": e.Bytes, "oldest": e.Oldest} {
+		if marked {
+			figures = append(figures, figure)
+		}
+	}
+	return figures
 }
 
 func orInvalid(desc *prometheus.Desc, metric prometheus.Metric, err error) prometheus.Metric {

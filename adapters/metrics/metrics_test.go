@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/restante-mq/restante/adapters/metrics"
+	"github.com/restante-mq/restante/integration/faultdriver"
 	"github.com/restante-mq/restante/integration/teststore"
 	"github.com/restante-mq/restante/storage"
 	"github.com/restante-mq/restante/storage/memory"
@@ -21,7 +22,11 @@ import (
 
 // observe returns a store, and a scrape of it without the partition's labels.
 func observe(t *testing.T, options metrics.Options) (*storage.Store, func() string) {
-	store := teststore.OpenWith(t, memory.Open, "", storage.Options{Identity: storage.Identity{Name: "here"}})
+	return observeOn(t, memory.Open, options)
+}
+
+func observeOn(t *testing.T, open storage.Opener, options metrics.Options) (*storage.Store, func() string) {
+	store := teststore.OpenWith(t, open, "", storage.Options{Identity: storage.Identity{Name: "here"}})
 	registry := prometheus.NewPedanticRegistry()
 	require.NoError(t, registry.Register(metrics.NewCollector(store, options)))
 	return store, func() string {
@@ -123,5 +128,23 @@ func TestADeletedQueueGivesUpItsLabelAndIsNotCountedAgain(t *testing.T) {
 		remove("b")
 		send("b", 2)
 		requireLines(t, scrape(), `sent_total{queue="b"} 2`, `sent_total{queue="(other)"} 11`)
+	})
+}
+
+func TestEachEstimateIsMarked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, scrape := observeOn(t, faultdriver.Underestimating(memory.Open), metrics.Options{MaxQueues: 1})
+		require.NotContains(t, scrape(), "estimated")
+		var batch storage.Batch
+		for _, name := range []string{"a", "b"} {
+			batch.Send(name, storage.Message{})
+			batch.Set(name, storage.Message{})
+		}
+		_, err := store.Apply(t.Context(), &batch)
+		require.NoError(t, err)
+		text := strings.NewReplacer(`broker="QueueServer",`, "", `identity="here",`, "", `,identity="here"`, "").Replace(scrape())
+		requireLines(t, text, `queue_estimated{figure="ready",queue="a"} 1`, `queue_estimated{figure="bytes",queue="(other)"} 1`,
+			`records_estimated{collection="a"} 1`, `records_estimated{collection="(other)"} 1`)
+		require.NotContains(t, text, `figure="dead"`)
 	})
 }

@@ -111,18 +111,18 @@ func (d *doctor) checkPartitions(ctx context.Context, store *storage.Store) erro
 func (d *doctor) checkOtherPartition(ctx context.Context, store *storage.Store, other storage.Partition) error {
 	queues, collections, err := contentsOf(ctx, store, other)
 	n := countsOf(queues...)
-	if err != nil || n.Leased > 0 {
+	if err != nil || n.Leased > 0 && !n.Estimated.Leased {
 		return err
 	}
 	v, held := warning, []string(nil)
 	if pending := n.Ready + n.Delayed; pending > 0 {
-		v, held = serious, append(held, count(pending, "pending message"))
+		v, held = serious, append(held, about(pending, n.Estimated.Ready || n.Estimated.Delayed, "pending message"))
 	}
 	if n.Dead > 0 {
-		held = append(held, count(n.Dead, "dead letter"))
+		held = append(held, about(n.Dead, n.Estimated.Dead, "dead letter"))
 	}
-	if len(collections) > 0 {
-		held = append(held, count(recordsIn(collections), "record"))
+	if records, estimated := recordsIn(collections); records > 0 {
+		held = append(held, about(records, estimated, "record"))
 	}
 	if len(held) > 0 {
 		d.note(v, "partitions", fmt.Sprintf("%q holds %s that this identity cannot see, and nobody is at work on it", other, strings.Join(held, " and ")),
@@ -191,17 +191,17 @@ func (d *doctor) checkQueues(ctx context.Context, store *storage.Store) error {
 	if err != nil && !errors.Is(err, storage.ErrNotFound) {
 		return err
 	}
-	if len(collections) > 0 {
-		d.note(healthy, "records", count(recordsIn(collections), "record")+" in "+count(len(collections), "collection"), "")
+	if records, estimated := recordsIn(collections); records > 0 {
+		d.note(healthy, "records", about(records, estimated, "record")+" in "+count(len(collections), "collection"), "")
 	} else if len(queues) == 0 {
 		d.note(warning, "queues", fmt.Sprintf("%q has no queue and no record", store.Partition()),
 			"unless it is new, check the DSN, --broker and the identity; to list the partitions, run: "+commandOn(store, "partitions list"))
 	}
-	unswept := 0
+	unswept, estimated := 0, false
 	for _, q := range queues {
-		unswept += q.Unswept
+		unswept, estimated = unswept+q.Unswept, estimated || q.Estimated.Unswept
 	}
-	if text := count(unswept, "expired message") + " not yet reclaimed"; unswept > maxUnswept {
+	if text := about(unswept, estimated, "expired message") + " not yet reclaimed"; unswept > maxUnswept {
 		d.note(warning, "sweep", text, "keep a process open that has its sweeper on, or run: "+commandOn(store, "sweep"))
 	} else {
 		d.note(healthy, "sweep", text, "")

@@ -21,6 +21,14 @@ func count(n int, noun string) string {
 	return fmt.Sprintf("%d %s", n, noun)
 }
 
+// about is count for what may be an estimate.
+func about(n int, estimated bool, noun string) string {
+	if estimated {
+		return "about " + count(n, noun)
+	}
+	return count(n, noun)
+}
+
 // someOf quotes the names of the first few items.
 func someOf[T any](items []T, name func(T) string) string {
 	const atMost = 10

@@ -24,7 +24,7 @@ type partitionJSON struct {
 }
 
 func (p partitionJSON) cells() []string {
-	return append(p.appendTo(p.Broker, p.Identity, yesOrNo(p.Current), orDash(p.LockOwner), strconv.Itoa(p.Queues)), strconv.Itoa(p.Records))
+	return append(p.appendTo(p.Broker, p.Identity, yesOrNo(p.Current), orDash(p.LockOwner), strconv.Itoa(p.Queues)), figure(p.Records, p.Estimated.Records))
 }
 
 func (a *app) partitionsCommand() *cobra.Command {
@@ -78,10 +78,12 @@ func countPartitions(ctx context.Context, store *storage.Store, markCurrent bool
 		} else if err != nil {
 			return nil, err
 		}
-		counted = append(counted, partitionJSON{
+		row := partitionJSON{
 			Broker: p.Broker, Identity: p.Identity, Current: markCurrent && p.Partition == store.Partition(), LockOwner: p.LockOwner,
-			Queues: len(queues), counts: countsOf(queues...), Records: recordsIn(collections),
-		})
+			Queues: len(queues), counts: countsOf(queues...),
+		}
+		row.Records, row.Estimated.Records = recordsIn(collections)
+		counted = append(counted, row)
 	}
 	return counted, nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,30 +13,31 @@ import (
 )
 
 type collectionJSON struct {
-	Name    string `json:"name"`
-	Records int    `json:"records"`
-	Bytes   int64  `json:"bytes"`
+	Name      string        `json:"name"`
+	Records   int           `json:"records"`
+	Bytes     int64         `json:"bytes"`
+	Estimated estimatedJSON `json:"estimated,omitzero"`
 }
 
 func collectionsOf(ctx context.Context, store *storage.Store, partition storage.Partition) ([]collectionJSON, error) {
 	stored, err := store.CollectionsOf(ctx, partition)
 	var collections []collectionJSON
 	for _, c := range stored {
-		collections = append(collections, collectionJSON{Name: c.Name, Records: c.Records, Bytes: c.Bytes})
+		collections = append(collections, collectionJSON{Name: c.Name, Records: c.Records, Bytes: c.Bytes, Estimated: estimatedJSON{Records: c.Estimated, Bytes: c.Estimated}})
 	}
 	return collections, err
 }
 
-func recordsIn(collections []collectionJSON) (records int) {
+func recordsIn(collections []collectionJSON) (records int, estimated bool) {
 	for _, c := range collections {
-		records += c.Records
+		records, estimated = records+c.Records, estimated || c.Estimated.Records
 	}
-	return records
+	return records, estimated
 }
 
 func printCollections(out io.Writer, collections []collectionJSON) error {
 	return printTable(out, collections, func(c collectionJSON) []string {
-		return []string{c.Name, strconv.Itoa(c.Records), strconv.FormatInt(c.Bytes, 10)}
+		return []string{c.Name, figure(c.Records, c.Estimated.Records), figure(c.Bytes, c.Estimated.Bytes)}
 	}, "COLLECTION", "RECORDS", "BYTES")
 }
 

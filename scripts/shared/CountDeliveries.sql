@@ -10,6 +10,6 @@ FROM (
     SUM(size {mssql * CAST(1 AS bigint)}) AS bytes,
     MIN(CASE WHEN (lane IN (0, 2, 5) OR lane = 1 AND place <= {now}) AND (expires = 0 OR expires > {now}) THEN seq END) AS oldest
   FROM restante_deliveries {by_index restante_deliveries_lane}
-  WHERE partition_id = :partition AND lane < 6
+  WHERE partition_id = :partition AND queue_id BETWEEN :first AND :last AND lane < 6
   GROUP BY queue_id
 ) c;

@@ -26,6 +26,8 @@ type Config struct {
 	SkipMigrations bool
 	// AcceptDataLoss says that the user accepts settings that may lose confirmed writes.
 	AcceptDataLoss bool
+	// MaxExact, unless zero, replaces the constant, so that a test need not store as many.
+	MaxExact int
 	// Hooks, unless nil, are the store's decisions, which a driver asks for through
 	// [Config.Approve], [Config.ChoosePartition] and [Config.Rejoin].
 	Hooks *Hooks

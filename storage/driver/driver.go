@@ -54,6 +54,7 @@ type Driver interface {
 
 	// Collections counts the unexpired records of any partition, for each collection that
 	// has some, in the byte order of their names. An unknown partition is [ErrNotFound].
+	// Above [MaxExact] it may estimate the large ones.
 	Collections(ctx context.Context, partition Partition) ([]CollectionStats, error)
 
 	// Lock applies [LockRequest.Decide] to the partition's lock, and returns
@@ -61,8 +62,8 @@ type Driver interface {
 	Lock(ctx context.Context, request LockRequest) (LockState, bool, error)
 
 	// Stats counts the deliveries of any partition's queues, in the byte order
-	// of their names. An unknown partition is [ErrNotFound].
-	Stats(ctx context.Context, partition Partition) ([]QueueStats, error)
+	// of their names. An unknown partition is [ErrNotFound]. Above [MaxExact] it may estimate what is large.
+	Stats(ctx context.Context, partition Partition, query StatsQuery) ([]QueueStats, error)
 
 	// Adopt moves all that another partition holds into this one, and returns
 	// the number of messages. They keep their state and their order.

@@ -131,27 +131,3 @@ type Catalog struct {
 // would repeat itself once a database has gone back in time. It is above 1, the version of a
 // partition that has never had a subscription, and a float64 holds it exactly.
 func NewVersion() int64 { return 1<<51 + rand.Int64N(1<<51) }
-
-// QueueStats counts a queue's messages. Each is counted once.
-type QueueStats struct {
-	Name   string
-	Paused bool
-	// Ready can be received now. It includes those whose delay, back-off or
-	// lease has run out, and those that only wait for their key.
-	Ready  int
-	Leased int
-	// Delayed wait for their delay or back-off to end.
-	Delayed int
-	Dead    int
-	// Unswept have expired, leased or not, and still take up space.
-	Unswept int
-	// Expired is how many the sweep has removed since the queue was created.
-	Expired int
-	// Bytes is the sum of [Delivery.Size] over all the deliveries, dead and unswept too.
-	Bytes int64
-	// OldestEnvelope is that of the ready, leased or retrying delivery with the lowest
-	// sequence, or empty if there is none. Of the deliveries that are due in the
-	// delayed lane, a driver may consider only the first that has not expired, and
-	// it may pass over the blocked lane.
-	OldestEnvelope []byte
-}

@@ -73,6 +73,8 @@ type CollectionStats struct {
 	Name    string
 	Records int
 	Bytes   int64
+	// Estimated marks both figures as estimates. Records is then at least 1, even if all have expired.
+	Estimated bool
 }
 
 // RecordPage is a part of a selection. It may be empty though More is set.

@@ -191,7 +191,7 @@ func (r *registry) checkDatabase(ctx context.Context, s settings) error {
 func (d *journalDriver) openJournal(ctx context.Context, config driver.Config) (err error) {
 	d.config = config
 	d.config.Hooks = nil
-	folder := driver.Config{DSN: d.folderDSN, Partition: config.Partition, ReadOnly: config.ReadOnly, Logger: config.Logger}
+	folder := driver.Config{DSN: d.folderDSN, Partition: config.Partition, ReadOnly: config.ReadOnly, MaxExact: config.MaxExact, Logger: config.Logger}
 	if config.Hooks != nil && config.Hooks.Choose != nil {
 		folder.Hooks = &driver.Hooks{Choose: func(ctx context.Context, journal driver.Directory) (string, error) {
 			return d.chooseIdentity(ctx, config, journal)

@@ -72,30 +72,30 @@ func negateKeys(page driver.Page) {
 
 // Stats counts without the mutex, so that it holds up no consumer. If a chunk moved
 // meanwhile, it counts again under the mutex.
-func (d *journalDriver) Stats(ctx context.Context, partition driver.Partition) (stats []driver.QueueStats, err error) {
+func (d *journalDriver) Stats(ctx context.Context, partition driver.Partition, query driver.StatsQuery) (stats []driver.QueueStats, err error) {
 	var chunksMoved int
 	if err := d.withMutex(ctx, func() error { chunksMoved = d.chunksMoved; return nil }); err != nil {
 		return nil, err
 	}
-	stats, err = d.count(ctx, partition)
+	stats, err = d.count(ctx, partition, query)
 	if err != nil {
 		return nil, err
 	}
 	err = d.withMutex(ctx, func() (err error) {
 		if d.chunksMoved != chunksMoved {
-			stats, err = d.count(ctx, partition)
+			stats, err = d.count(ctx, partition, query)
 		}
 		return err
 	})
 	return stats, err
 }
 
-func (d *journalDriver) count(ctx context.Context, partition driver.Partition) ([]driver.QueueStats, error) {
-	inJournal, err := d.journal.Stats(ctx, partition)
+func (d *journalDriver) count(ctx context.Context, partition driver.Partition, query driver.StatsQuery) ([]driver.QueueStats, error) {
+	inJournal, err := d.journal.Stats(ctx, partition, query)
 	if unlessAbsent(err) != nil {
 		return nil, err
 	}
-	stats, err := d.database.Stats(ctx, partition)
+	stats, err := d.database.Stats(ctx, partition, query)
 	if err != nil {
 		return nil, err
 	}
@@ -108,9 +108,7 @@ func (d *journalDriver) count(ctx context.Context, partition driver.Partition) (
 			continue
 		}
 		sum := &stats[i]
-		sum.Ready, sum.Leased, sum.Delayed = sum.Ready+q.Ready, sum.Leased+q.Leased, sum.Delayed+q.Delayed
-		sum.Dead, sum.Unswept, sum.Expired = sum.Dead+q.Dead, sum.Unswept+q.Unswept, sum.Expired+q.Expired
-		sum.Bytes += q.Bytes
+		driver.AddCounts(sum, &q)
 		if len(sum.OldestEnvelope) == 0 { // all in the database are older
 			sum.OldestEnvelope = q.OldestEnvelope
 		}

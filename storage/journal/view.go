@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/restante-mq/restante/storage/driver"
-	"github.com/restante-mq/restante/storage/internal/ordered"
+	"github.com/restante-mq/restante/storage/driver/census"
 	"github.com/restante-mq/restante/storage/internal/tier"
 )
 
@@ -60,9 +60,11 @@ func (v *view) Partitions(ctx context.Context) ([]driver.PartitionInfo, error) {
 	return v.parts.Partitions(ctx)
 }
 
-func (v *view) Stats(ctx context.Context, partition driver.Partition) ([]driver.QueueStats, error) {
-	stats, err := v.parts.count(ctx, partition)
-	if err != nil || partition != v.parts.name.partition || len(v.inBoth) == 0 {
+func (v *view) Stats(ctx context.Context, partition driver.Partition, query driver.StatsQuery) ([]driver.QueueStats, error) {
+	countedTwice := partition == v.parts.name.partition && len(v.inBoth) > 0
+	query.Exact = query.Exact || countedTwice // taking them from an estimate might leave nothing
+	stats, err := v.parts.count(ctx, partition, query)
+	if err != nil || !countedTwice {
 		return stats, err
 	}
 	now, err := v.Now(ctx)
@@ -72,7 +74,9 @@ func (v *view) Stats(ctx context.Context, partition driver.Partition) ([]driver.
 	}
 	for _, message := range v.inBoth {
 		for _, delivery := range message.Deliveries {
-			ordered.Count(byName[delivery.Queue], delivery.Delivery, now, -1)
+			if queue := byName[delivery.Queue]; queue != nil {
+				census.Count(queue, &delivery.Delivery, now, -1)
+			}
 		}
 	}
 	return stats, err

@@ -70,7 +70,7 @@ func (d *redisDriver) RemoveQueues(ctx context.Context, queues []driver.Queue, f
 	return removed, answer.err()
 }
 
-func (d *redisDriver) Stats(ctx context.Context, partition driver.Partition) ([]driver.QueueStats, error) {
+func (d *redisDriver) Stats(ctx context.Context, partition driver.Partition, query driver.StatsQuery) ([]driver.QueueStats, error) {
 	if partition != d.partition {
 		d = d.readerOf(partition)
 	}
@@ -82,6 +82,7 @@ func (d *redisDriver) Stats(ctx context.Context, partition driver.Partition) ([]
 			Bytes: q.number(), Paused: q.flag(), OldestEnvelope: []byte(q.text()),
 		})
 	}
+	stats = slices.DeleteFunc(stats, func(q driver.QueueStats) bool { return query.Queue != "" && q.Name != query.Queue })
 	slices.SortFunc(stats, func(a, b driver.QueueStats) int { return cmp.Compare(a.Name, b.Name) })
 	return stats, answer.err()
 }

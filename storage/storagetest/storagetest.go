@@ -61,6 +61,7 @@ func Run(t *testing.T, newDatabase func(t *testing.T) Database) {
 	runTopic[partitions](t, "Partitions", newDatabase)
 	runTopic[transfers](t, "Transfers", newDatabase)
 	runTopic[statistics](t, "Statistics", newDatabase)
+	runTopic[estimates](t, "Estimates", newDatabase)
 	t.Run("AgreesWithModel", func(t *testing.T) { agreesWithModel(t, newDatabase(t)) })
 }
 

@@ -1,5 +1,5 @@
-// Package statscache keeps a recent count of a store's queues. Counting visits every
-// message, so those who ask share one count, and a slow count is made less often.
+// Package statscache keeps a recent count of a store's queues. Counting visits many
+// messages, so those who ask share one count, and a slow count is made less often.
 package statscache
 
 import (
@@ -111,6 +111,15 @@ func Sum(queues ...storage.QueueStats) (sum storage.QueueStats) {
 	for _, q := range queues {
 		sum.Ready, sum.Leased, sum.Delayed, sum.Dead = sum.Ready+q.Ready, sum.Leased+q.Leased, sum.Delayed+q.Delayed, sum.Dead+q.Dead
 		sum.Bytes, sum.Expired, sum.Oldest = sum.Bytes+q.Bytes, sum.Expired+q.Expired, max(sum.Oldest, q.Oldest)
+		sum.Estimated = sum.Estimated.Or(q.Estimated)
+	}
+	return sum
+}
+
+// SumRecords adds up collections' counts and sizes.
+func SumRecords(collections ...storage.CollectionStats) (sum storage.CollectionStats) {
+	for _, c := range collections {
+		sum.Records, sum.Bytes, sum.Estimated = sum.Records+c.Records, sum.Bytes+c.Bytes, sum.Estimated || c.Estimated
 	}
 	return sum
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/restante-mq/restante/storage/driver"
+	"github.com/restante-mq/restante/storage/driver/census"
 )
 
 // Driver keeps one partition on an [Engine].
@@ -13,6 +14,7 @@ type Driver struct {
 	driver.NoFeatures
 	engine    Engine
 	partition driver.Partition
+	exact     census.Limit
 	// user is nil unless [Users.Open] made the driver.
 	user *user
 }
@@ -20,7 +22,7 @@ type Driver struct {
 // Open returns the driver of a partition, which it creates if it is new and may be
 // written. The driver closes the engine, and so does a failure here.
 func Open(ctx context.Context, engine Engine, config driver.Config) (_ *Driver, err error) {
-	d := &Driver{engine: engine}
+	d := &Driver{engine: engine, exact: census.LimitOf(config)}
 	d.partition, err = config.ChoosePartition(ctx, d)
 	if err == nil && !config.ReadOnly {
 		err = engine.Update(ctx, d.create)

@@ -2,7 +2,6 @@ package ordered
 
 import (
 	"context"
-	"math"
 	"time"
 
 	"github.com/restante-mq/restante/storage/driver"
@@ -81,53 +80,4 @@ func (t *tx) laneAfter(lane driver.Lane, queue int64, after driver.Cursor) Range
 	rest := under(t.lanePrefix(lane, queue))
 	rest.From += number(after.Place) + number(after.Key+1)
 	return rest
-}
-
-func (d *Driver) Stats(ctx context.Context, partition driver.Partition) ([]driver.QueueStats, error) {
-	return view(ctx, d.engine, partition, func(t *tx) []driver.QueueStats {
-		queues := t.queues(math.MaxInt)
-		stats, byNumber := make([]driver.QueueStats, len(queues)), make(map[int64]int, len(queues))
-		for i, q := range queues {
-			stats[i], byNumber[q.number] = driver.QueueStats{Name: q.name, Paused: q.paused, Expired: q.expired}, i
-		}
-		oldest := make([]int64, len(queues)) // sequences, or zero for none
-		t.scan(under(t.prefix+deliveryTable), func(key string, value decoder) bool {
-			row := decodeDelivery(value)
-			i, known := byNumber[row.queue]
-			if !known {
-				t.damaged(key)
-			} else if Count(&stats[i], row.Delivery, t.now, 1) && (oldest[i] == 0 || row.Seq < oldest[i]) {
-				oldest[i] = row.Seq
-			}
-			return true
-		})
-		for i, seq := range oldest {
-			if seq != 0 {
-				stats[i].OldestEnvelope = t.envelope(seq)
-			}
-		}
-		return stats
-	})
-}
-
-// Count adds a delivery to its queue's statistics n times, where n may be -1. It reports
-// whether the delivery is ready, leased or to be retried, and so may be the queue's oldest.
-func Count(stats *driver.QueueStats, delivery driver.Delivery, now time.Time, n int) bool {
-	stats.Bytes += int64(n * delivery.Size)
-	switch {
-	case delivery.Lane == driver.Dead:
-		stats.Dead += n
-		return false
-	case delivery.Lane == driver.Expired || delivery.Expired(now):
-		stats.Unswept += n
-		return false
-	case delivery.Leased(now):
-		stats.Leased += n
-	case delivery.Due.After(now):
-		stats.Delayed += n
-		return delivery.Lane == driver.InFlight
-	default:
-		stats.Ready += n
-	}
-	return true
 }

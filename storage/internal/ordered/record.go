@@ -168,24 +168,3 @@ func (d *Driver) CountRecords(ctx context.Context, selection driver.Selection) (
 		return count
 	})
 }
-
-func (d *Driver) Collections(ctx context.Context, partition driver.Partition) ([]driver.CollectionStats, error) {
-	return view(ctx, d.engine, partition, func(t *tx) (collections []driver.CollectionStats) {
-		t.scan(under(t.prefix+recordTable), func(key string, value decoder) bool {
-			r := decodeRecord(parseRecordName(key[tableSize:]), value)
-			if r.expired(t.now) {
-				return true
-			}
-			if r.size == 0 {
-				r.size = t.content(r.seq).Size()
-			}
-			if len(collections) == 0 || collections[len(collections)-1].Name != r.Collection {
-				collections = append(collections, driver.CollectionStats{Name: r.Collection})
-			}
-			last := &collections[len(collections)-1]
-			last.Records, last.Bytes = last.Records+1, last.Bytes+int64(r.size)
-			return true
-		})
-		return collections
-	})
-}

@@ -80,7 +80,7 @@ func (e *exporter) countDeliveries(ctx context.Context) (deliveries int, _ error
 			return 0, fmt.Errorf("partition %q is %w: %q holds its broker lock", own, driver.ErrInUse, p.LockOwner)
 		}
 	}
-	queues, err := e.store.Driver.Stats(ctx, own)
+	queues, err := e.store.Driver.Stats(ctx, own, driver.StatsQuery{Exact: true})
 	for _, q := range queues {
 		if driver.IsTemporaryFeed(q.Name) {
 			continue

@@ -1,0 +1,1 @@
+SELECT seq, envelope FROM restante_messages {by_key} WHERE seq {in :seqs};
