@@ -85,7 +85,7 @@ func (s scope) browse(ctx context.Context, query driver.Query) (driver.Page, err
 	}
 	var checked []mappings.QueueKey
 	if !queue.removed {
-		checked = append(checked, mappings.QueueKey{Key: queue.key, Name: []byte(query.Queue)})
+		checked = append(checked, queue.toCheck(query.Queue))
 	}
 	var clock mappings.ReadClock
 	if err := s.readQueues(ctx, checked, &list, &clock); err != nil {

@@ -117,6 +117,7 @@ func (tx *transaction) writeChanges(batches []driver.Batch, results []driver.Bat
 			tx.leave(lane, leaseOf(row))
 		}
 		tx.add(&mappings.RescheduleDelivery{Key: key, Lane: int(lane), Due: change.Due(known.Now).UnixMicro(), Attempts: delivery.CountedAttempts()})
+		tx.arrive(row.Queue, key)
 	}
 	tx.remove(cancelled)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/restante-mq/restante/database/internal/span"
 	"github.com/restante-mq/restante/mappings"
 	"github.com/restante-mq/restante/storage/driver"
 )
@@ -13,6 +14,9 @@ import (
 type claim struct {
 	driver.Claim
 	queue queueRef
+	// spans has the places to look at, and survey is read to check them.
+	spans  span.Set
+	survey mappings.ReadSpans
 
 	// These are the commands that read the queue, with their rows. Only a strict queue needs inFlight.
 	inFlight mappings.ListInFlight
@@ -75,7 +79,7 @@ func (tx *transaction) claim(ctx context.Context, requests []driver.Claim) ([]*c
 }
 
 func (tx *transaction) readHeads(ctx context.Context, claims []*claim) error {
-	if err := runSteps(ctx, tx, claims, (*claim).readHead); err != nil {
+	if err := tx.lookInSpans(ctx, claims, (*claim).readHead); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(claims, func(c *claim) bool { return len(c.state.Rows) == 0 }) {
@@ -90,22 +94,23 @@ func (c *claim) readHead(tx *transaction) {
 		tx.lockQueues(queue)
 	}
 	if c.queue.strict {
-		c.inFlight = mappings.ListInFlight{Partition: partition, Queue: queue, Limit: driver.DueLimit}
+		c.inFlight = mappings.ListInFlight{Partition: partition, Queue: queue, Spans: c.spans.In(driver.Ready, driver.InFlight), Limit: driver.DueLimit}
 		tx.add(&c.inFlight)
 	}
 	if c.Scan > 0 {
-		c.ready = mappings.LockReady{Partition: partition, Queue: queue, Limit: c.Scan}
+		c.ready = mappings.LockReady{Partition: partition, Queue: queue, Spans: c.spans.In(driver.Ready), Limit: c.Scan}
 		c.ready.Rows = make([]mappings.Delivery, 0, c.Scan)
 		tx.add(&c.ready)
 	}
-	c.state = mappings.ReadQueue{Partition: partition, Queue: queue}
+	c.state = readQueue(partition, queue, c.spans)
 	tx.add(&c.state)
 }
 
 // findDue looks for delays, back-offs and leases that have ended, if readHead saw that there are any.
 func (c *claim) findDue(tx *transaction) {
 	if state := c.state.Rows[0]; state.Due != 0 && !c.passed() {
-		c.dueKeys = mappings.FindDue{Partition: tx.partition, Queue: c.queue.key, Now: state.Now, Limit: driver.DueLimit}
+		spans := c.spans.In(driver.Delayed, driver.InFlight)
+		c.dueKeys = mappings.FindDue{Partition: tx.partition, Queue: c.queue.key, Spans: spans, Now: state.Now, Limit: driver.DueLimit}
 		tx.add(&c.dueKeys)
 	}
 }
@@ -194,11 +199,12 @@ func (c *claim) decide(tx *transaction) {
 	c.rows = index(slices.Concat(c.ready.Rows, c.due.Rows), func(row *mappings.Delivery) int64 { return row.ID })
 	view := c.view()
 	seen := queueRef{key: c.queue.key, strict: view.Policy.Strict, keyed: c.keys != nil || c.queue.keyed && len(c.rows) == 0}
+	seen.surveyed = c.queue.surveyed
 	if seen != c.queue {
 		tx.noteQueue(c.Queue, seen)
 	}
-	if seen.strict && !c.queue.strict {
-		c.plan.More = true // it has become strict, so the claim must begin with the queue's lock
+	if seen.strict && !c.queue.strict || c.keys != nil && c.keys.lockedLate {
+		c.plan.More = true // the claim must begin with the queue's lock
 		return
 	}
 	c.plan = c.Plan(view)
@@ -206,6 +212,7 @@ func (c *claim) decide(tx *transaction) {
 	c.writeKeys(tx)
 	if len(c.plan.Promote) > 0 {
 		tx.add(&mappings.PromoteDeliveries{Keys: keysOf(c.plan.Promote)})
+		tx.arrive(c.queue.key, keysOf(c.plan.Promote)...)
 	}
 	if len(c.plan.Expire) > 0 {
 		c.setAside(tx, driver.Expired, c.plan.Expire)
@@ -242,6 +249,11 @@ func (c *claim) lease(tx *transaction) {
 			}
 			leases[k].Keys = append(leases[k].Keys, delivery.Key)
 			c.messages.Seqs = append(c.messages.Seqs, delivery.Seq)
+		}
+	}
+	if tx.isSurveyed(c.queue) {
+		for k, lease := range leases {
+			tx.arriveIn(c.queue.key, len(lease.Keys), mappings.Span{Lane: int(driver.InFlight), First: k.until, Last: k.until})
 		}
 	}
 	if len(c.messages.Seqs) > 0 {

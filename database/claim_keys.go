@@ -18,6 +18,8 @@ type claimKeys struct {
 	skipped mappings.PeekDeliveries
 	// ahead has, for an order key, the first of those if it comes before all that the claim has.
 	ahead map[int64]int64
+	// lockedLate is true if the claim must be made again, beginning with the queue's lock.
+	lockedLate bool
 }
 
 // readKeys queues nothing unless the claim has met an order key.
@@ -43,6 +45,8 @@ func (c *claim) readKeys(tx *transaction) {
 	}
 	k.holders.OrderKeys = distinct(k.holders.OrderKeys)
 	c.keys = k
+	// Another claim may have made a delivery ready since the spans were read.
+	k.lockedLate = tx.isSurveyed(c.queue) && !c.queue.claimsLock()
 	tx.lockQueues(c.queue.key)
 	tx.add(&k.holders)
 	if !tx.spec.Embedded && c.Scan > 0 && len(k.first) > 0 {
@@ -52,7 +56,7 @@ func (c *claim) readKeys(tx *transaction) {
 
 func (c *claim) readSkipped(tx *transaction) {
 	k := c.keys
-	k.turns = mappings.ListTurns{Partition: tx.partition, Queue: c.queue.key, Before: slices.Max(slices.Collect(maps.Values(k.first)))}
+	k.turns = mappings.ListTurns{Partition: tx.partition, Queue: c.queue.key, Spans: c.spans.In(driver.Ready), Before: slices.Max(slices.Collect(maps.Values(k.first)))}
 	if len(c.ready.Rows) >= c.Scan { // nothing beyond these is leased
 		k.turns.Before = min(k.turns.Before, c.ready.Rows[len(c.ready.Rows)-1].Place)
 	}

@@ -73,6 +73,7 @@ func (d *sqlDriver) Replay(ctx context.Context, target driver.Target, step drive
 	applies := func(lane driver.Lane) bool { return lane == driver.Dead }
 	return d.changeLane(ctx, target, step, applies, func(tx *transaction, rows []mappings.Delivery) {
 		tx.add(&mappings.ReplayDeliveries{Keys: each(rows, keyOf)})
+		tx.arrive(anyQueue, each(rows, keyOf)...)
 	})
 }
 
@@ -80,6 +81,7 @@ func (d *sqlDriver) Recall(ctx context.Context, target driver.Target, step drive
 	applies := func(lane driver.Lane) bool { return lane == driver.InFlight }
 	return d.changeLane(ctx, target, step, applies, func(tx *transaction, rows []mappings.Delivery) {
 		tx.add(&mappings.RecallDeliveries{Keys: each(rows, keyOf)})
+		tx.arrive(anyQueue, each(rows, keyOf)...)
 	})
 }
 

@@ -20,11 +20,12 @@ import (
 // sqlDriver is the [driver.Driver] of one partition.
 type sqlDriver struct {
 	*database
-	config driver.Config
-	name   driver.Partition
-	keys   atomic.Pointer[keyCache]
-	tables tableState
-	vacuum *vacuum
+	config   driver.Config
+	name     driver.Partition
+	keys     atomic.Pointer[keyCache]
+	tables   tableState
+	vacuum   *vacuum
+	surveyor surveyor
 	// location names the database, as the store's own connections last gave it. See [mappings.Session.Location].
 	location atomic.Pointer[string]
 	// slowCreations counts the creations of queues that an outbox has left waiting for a connection.
@@ -57,6 +58,7 @@ func openDriver(ctx context.Context, db *database, config driver.Config) (*sqlDr
 		d.vacuum.close()
 		return nil, err
 	}
+	d.startSurveyor(ctx)
 	return d, nil
 }
 
@@ -89,6 +91,7 @@ func (d *sqlDriver) locateTables(ctx context.Context) error {
 }
 
 func (d *sqlDriver) Close() error {
+	d.surveyor.stop()
 	d.vacuum.close()
 	return d.pool.Close()
 }

@@ -139,7 +139,7 @@ func (h *handOver) readHolders(tx *transaction) {
 	tx.add(&h.holders)
 	for _, died := range h.died {
 		if died {
-			h.state = mappings.ReadQueue{Partition: h.partition, Queue: h.queue}
+			h.state = readQueue(h.partition, h.queue, nil)
 			tx.add(&h.state)
 			return
 		}
@@ -194,6 +194,7 @@ func (h *handOver) write(tx *transaction) {
 	}
 	if len(promoted) > 0 {
 		tx.add(&mappings.PromoteDeliveries{Keys: promoted})
+		tx.arrive(h.queue, promoted...)
 	}
 	tx.writeHolders(h.queue, nil, successors)
 }

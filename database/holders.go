@@ -116,7 +116,7 @@ func (d *sqlDriver) FreeKeys(ctx context.Context, name string, step driver.Step)
 			return nil
 		}
 		tx.lockQueues(queue.key)
-		state := mappings.ReadQueue{Partition: tx.partition, Queue: queue.key}
+		state := readQueue(tx.partition, queue.key, nil)
 		tx.add(&state)
 		page, err := readHolderPage(ctx, tx.run, queue.key, step.After.Place, step.Limit)
 		if err != nil || len(state.Rows) == 0 {

@@ -243,6 +243,7 @@ func (tx *transaction) restoreDeliveries(ctx context.Context, messages []driver.
 		}
 		row := finds[i].Rows[0]
 		tx.add(restoration(d, row, shift))
+		tx.arrive(row.Queue, row.ID)
 		if d.Token != 0 {
 			keys[d.Key] = row.ID
 		}

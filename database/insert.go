@@ -75,6 +75,7 @@ func (tx *transaction) insert(ctx context.Context, inserts []*driver.Insert, sta
 			}
 			remember.IDs = append(remember.IDs, mappings.NewID{ID: id, Digest: insert.Digest[:], Window: insert.Remember.Microseconds()})
 		}
+		command.Surveyed = tx.surveyedOf(part)
 		if err := tx.addInsert(ctx, command); err != nil {
 			return err
 		}
@@ -94,11 +95,11 @@ func isTimed(row mappings.NewDelivery) bool { return row.TTL != 0 || row.Lane !=
 
 // addInsert queues the command, or a quicker one if it stores a single untimed delivery.
 func (tx *transaction) addInsert(ctx context.Context, command *mappings.InsertMessages) error {
-	if len(command.Deliveries) == 1 && !isTimed(command.Deliveries[0]) {
+	if len(command.Deliveries) == 1 && !isTimed(command.Deliveries[0]) && !tx.addsPastSnapshot() {
 		m, d := command.Messages[0], command.Deliveries[0]
 		tx.add(&mappings.InsertMessage{
 			Partition: command.Partition, ID: m.ID, Digest: m.Digest, Envelope: m.Envelope, Body: m.Body,
-			Queue: d.Queue, Offset: d.Offset, Priority: d.Priority, Size: d.Size, OrderKey: d.OrderKey,
+			Queue: d.Queue, Offset: d.Offset, Priority: d.Priority, Size: d.Size, OrderKey: d.OrderKey, Surveyed: command.Surveyed,
 		})
 		return nil
 	}
@@ -155,6 +156,7 @@ func (tx *transaction) insertDeliveries(ctx context.Context, inserted *mappings.
 		}
 	}
 	tx.add(command)
+	tx.addSent(inserted.Surveyed, command)
 	return nil
 }
 

@@ -32,13 +32,19 @@ type queueRef struct {
 	keyed bool
 	// removed says that its row is marked as removed. Such a queue is never cached.
 	removed bool
+	// surveyed is checked with the key.
+	surveyed bool
 }
 
 // claimsLock reports whether the queue's claims begin with its lock.
 func (r queueRef) claimsLock() bool { return r.strict || r.keyed }
 
 func refOf(row mappings.Queue) queueRef {
-	return queueRef{key: row.ID, strict: row.StrictOrder != 0, removed: row.Removed != 0}
+	return queueRef{key: row.ID, strict: row.StrictOrder != 0, removed: row.Removed != 0, surveyed: row.Surveyed != 0}
+}
+
+func (r queueRef) toCheck(name string) mappings.QueueKey {
+	return mappings.QueueKey{Key: r.key, Name: []byte(name), Surveyed: flag(r.surveyed)}
 }
 
 type cacheEntry struct {

@@ -173,7 +173,7 @@ func (s scope) keyChecks(queues []mappings.QueueKey) []mappings.Command {
 	first := &mappings.CheckKeys{Partition: s.partition, Broker: []byte(s.name.Broker), Identifier: []byte(s.name.Identity)}
 	commands := []mappings.Command{first}
 	if len(queues) == 1 {
-		first.Queue, first.Name = queues[0].Key, queues[0].Name
+		first.Queue, first.Name, first.Surveyed = queues[0].Key, queues[0].Name, queues[0].Surveyed
 		return commands
 	}
 	for part := range slices.Chunk(queues, cmp.Or(s.spec.Syntax.MaxRows, statementRows)) {
@@ -201,7 +201,7 @@ func (tx *transaction) queue(name string) (queueRef, bool) {
 			tx.cachedQueues = map[string]queueRef{}
 		}
 		tx.cachedQueues[name] = ref
-		tx.uncheckedQueues = append(tx.uncheckedQueues, mappings.QueueKey{Key: ref.key, Name: []byte(name)})
+		tx.uncheckedQueues = append(tx.uncheckedQueues, ref.toCheck(name))
 	}
 	return ref, ok
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/restante-mq/restante/database/internal/span"
 	"github.com/restante-mq/restante/mappings"
 	"github.com/restante-mq/restante/storage/driver"
 )
@@ -22,6 +23,9 @@ func (tx *transaction) putOff(partition, queue, orderKey int64) {
 	}
 	tx.reminders[queue]++
 	tx.add(&mappings.AddOwed{Partition: partition, Queue: queue, OrderKey: orderKey})
+	if tx.reminders[queue] == 1 {
+		tx.arriveIn(queue, 1, mappings.Span{Lane: int(laneOwed)})
+	}
 }
 
 func isReminder(row mappings.Delivery) bool {
@@ -50,7 +54,7 @@ func (tx *transaction) finishOwed(ctx context.Context, claims []*claim) error {
 		if c.state.Rows[0].Owed != 0 {
 			list := mappings.ListLane{Partition: tx.partition, Queue: c.queue.key, Lane: int(laneOwed), Limit: remindersPerClaim}
 			d := &debt{claim: c, reminders: list, removed: list}
-			d.removed.Place, d.removed.Limit = 1, driver.DueLimit
+			d.removed.Place, d.removed.Limit = c.spans.In(laneOwed).Between(1, span.End).First(), driver.DueLimit
 			tx.lockQueues(c.queue.key)
 			tx.add(&d.reminders, &d.removed)
 			debts = append(debts, d)

@@ -128,6 +128,9 @@ func (tx *transaction) applyFixes(ctx context.Context, fixes []fix) error {
 		}
 		tx.recount(f)
 	}
+	for _, queue := range queues {
+		tx.arriveIn(queue, 0, wholeLanes()...)
+	}
 	for _, command := range moves {
 		tx.add(command)
 	}

@@ -40,6 +40,7 @@ func (tx *transaction) settle(settlements []driver.Settlement, leases map[int64]
 	slices.SortStableFunc(effects, func(a, b effect) int { return flag(a.action.Ends()) - flag(b.action.Ends()) })
 	for _, e := range effects {
 		tx.add(e.command(keys[e]))
+		tx.arrive(anyQueue, keys[e]...)
 	}
 	tx.remove(acked)
 }
@@ -97,6 +98,7 @@ func (tx *transaction) remove(leases []mappings.Lease) {
 	}
 	if len(owed) > 0 {
 		tx.add(&mappings.MarkDeliveriesOwed{Keys: owed})
+		tx.arriveOwed(leases)
 	}
 	if len(keys) > 0 {
 		tx.add(&mappings.DeleteDeliveries{Keys: keys})

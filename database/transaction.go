@@ -49,6 +49,8 @@ type transaction struct {
 	locksLate bool
 	// reminders counts, by queue, the hand-overs that it has put off.
 	reminders map[int64]int
+	// moved has the keys of the deliveries that may need spans, and have none yet. See arrive.
+	moved []int64
 
 	// partitionChecked is true once the partition's key needs no further check.
 	partitionChecked bool
@@ -186,10 +188,11 @@ func (tx *transaction) dueChecks() []mappings.Command {
 	if tx.outbox != nil || tx.partitionChecked && len(tx.uncheckedQueues) == 0 {
 		return nil
 	}
-	checks := tx.keyChecks(tx.uncheckedQueues)
-	if !tx.partitionChecked {
+	var checks []mappings.Command
+	if !tx.partitionChecked { // first, since no survey can start after it
 		checks = append(checks, tx.tablesCheck(tx.generation, true))
 	}
+	checks = append(checks, tx.keyChecks(tx.uncheckedQueues)...)
 	tx.partitionChecked, tx.uncheckedQueues = true, nil
 	return checks
 }
@@ -201,6 +204,7 @@ func (tx *transaction) commit(ctx context.Context, fence driver.Fence) error {
 	if err := tx.handOverKeys(ctx); err != nil {
 		return err
 	}
+	tx.addMoved()
 	tx.forceWrite()
 	if tx.isEmpty() {
 		return nil

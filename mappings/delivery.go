@@ -33,20 +33,21 @@ func (d *Delivery) fields() []any {
 }
 
 // LockReady locks the first deliveries of the ready lane, skipping those that are locked.
-type LockReady FirstInQueue[Delivery]
+type LockReady InSpans[Delivery]
 
 // FindDue gives the keys of the first due deliveries of the delayed lane, and then of the in-flight lane.
 type FindDue struct {
 	Query[Key]
-	Partition int64 `db:"partition"`
-	Queue     int64 `db:"queue"`
-	Limit     int   `db:"limit"`
-	Now       int64 `db:"now"`
+	Partition int64  `db:"partition"`
+	Queue     int64  `db:"queue"`
+	Spans     []Span `db:"spans"`
+	Limit     int    `db:"limit"`
+	Now       int64  `db:"now"`
 }
 
 // ListInFlight gives the last in-flight deliveries and the first ready one, even if another
 // claim has locked them. A strict queue tells by them whether a message is still out.
-type ListInFlight FirstInQueue[Delivery]
+type ListInFlight InSpans[Delivery]
 
 // TryLockDeliveries is LockDeliveries, but skips those that are locked.
 type TryLockDeliveries ByKeys[Delivery]

@@ -33,17 +33,26 @@ type FirstInPartition[R any] struct {
 	Limit     int   `db:"limit"`
 }
 
-// FirstInQueue is a query for at most Limit of a queue's rows.
-type FirstInQueue[R any] struct {
-	Query[R]
-	Partition int64 `db:"partition"`
-	Queue     int64 `db:"queue"`
-	Limit     int   `db:"limit"`
-}
-
 // ByNames is a query for a partition's queues with the given names.
 type ByNames[R any] struct {
 	Query[R]
 	Partition int64    `db:"partition"`
 	Names     [][]byte `db:"names"`
+}
+
+// InQueue is a query for a queue's rows.
+type InQueue[R any] struct {
+	Query[R]
+	Partition int64 `db:"partition"`
+	Queue     int64 `db:"queue"`
+}
+
+// InSpans is a query for at most Limit of a queue's deliveries. A dialect
+// that has surveys reads only the spans, and the others read whole lanes.
+type InSpans[R any] struct {
+	Query[R]
+	Partition int64  `db:"partition"`
+	Queue     int64  `db:"queue"`
+	Spans     []Span `db:"spans"`
+	Limit     int    `db:"limit"`
 }

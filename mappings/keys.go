@@ -30,7 +30,7 @@ func (Check) Scan(rows Rows) error {
 func (Check) Reset() {}
 
 // CheckKeys checks the key of a partition and, unless Queue is 0, that of one of its queues.
-// The key of a removed queue is stale.
+// The key of a removed queue is stale, and so is that of one whose surveys have started or stopped.
 type CheckKeys struct {
 	Check
 	Partition  int64  `db:"partition"`
@@ -38,12 +38,14 @@ type CheckKeys struct {
 	Identifier []byte `db:"identifier"`
 	Queue      int64  `db:"queue"`
 	Name       []byte `db:"name"`
+	Surveyed   int    `db:"surveyed"`
 }
 
 // QueueKey is a queue's name with its key.
 type QueueKey struct {
-	Key  int64  `db:"id"`
-	Name []byte `db:"name"`
+	Key      int64  `db:"id"`
+	Name     []byte `db:"name"`
+	Surveyed int    `db:"surveyed"`
 }
 
 // CheckQueues checks the keys of Count different queues, which must fit in one statement.

@@ -17,6 +17,7 @@
 //	messages       each message once, under a sequence (seq), with its number of deliveries (refs)
 //	deliveries     a message's row in one queue, in a lane and at a place; see [Delivery]
 //	holders        the delivery that each order key of a queue waits for
+//	surveys, spans where a queue's deliveries are among dead rows, on PostgreSQL and MySQL
 //	remembered     the IDs by which a repeated send is known, each until its window ends
 //	records        what a broker keeps beside its queues, such as sessions
 //	schema         the migrations that have been applied
@@ -146,6 +147,9 @@ func Catalogue() []Command {
 		&ReadHolders{}, &ListHolders{}, &InsertHolders{}, &DeleteHolders{}, &BlockDeliveries{}, &FindFirstBlocked{}, &CountBlocked{},
 		&FindUnexpired{}, &FindExpiredHolders{}, &FindExpiredBeyond{},
 		&ListTurns{}, &PeekDeliveries{}, &MarkDeliveriesOwed{}, &AddOwed{}, &SnoozeDeliveries{},
+
+		&ReadSpans{}, &AddSpans{}, &AddSpansPastSnapshot{}, &AddSpansOf{}, &TakeSpans{}, &DeleteSpans{}, &FindIdleSpans{}, &ListPlaces{},
+		&HoldWrites{}, &StartSurvey{}, &StopSurvey{}, &ListSurveyed{}, &LockSurvey{}, &DeleteSurvey{},
 
 		&LockRecords{}, &LockRecordsBySeq{}, &FindRecord{}, &ListRecords{}, &ListTopicRecords{}, &ReadRecords{},
 		&InsertRecords{}, &UpdateRecord{}, &DeleteRecords{}, &LockExpiredRecords{},

@@ -64,6 +64,8 @@ type InsertMessage struct {
 	Priority  int    `db:"priority"`
 	Size      int    `db:"size"`
 	OrderKey  int64  `db:"order_key"`
+	// Surveyed has the queue if it is to get a span.
+	Surveyed []int64 `db:"surveyed"`
 }
 
 // InsertMessages stores Count messages under rising sequences, and their deliveries.
@@ -75,6 +77,8 @@ type InsertMessages struct {
 	Count      int           `db:"count"`
 	Messages   []NewMessage  `db:"messages"`
 	Deliveries []NewDelivery `db:"deliveries"`
+	// Surveyed has the queues that are to get spans for their deliveries.
+	Surveyed []int64 `db:"surveyed"`
 }
 
 // NewKey is the sequence that a message was given.

@@ -82,9 +82,10 @@ func (t *Turn) fields() []any { return []any{&t.ID, &t.OrderKey, &t.Place} }
 // The ID is 0 for one that is known only from an uncommitted row.
 type ListTurns struct {
 	Query[Turn]
-	Partition int64 `db:"partition"`
-	Queue     int64 `db:"queue"`
-	Before    int64 `db:"before"`
+	Partition int64  `db:"partition"`
+	Queue     int64  `db:"queue"`
+	Spans     []Span `db:"spans"`
+	Before    int64  `db:"before"`
 }
 
 // PeekDeliveries gives those of the deliveries that exist, in no order. It waits for no lock.

@@ -18,6 +18,8 @@ type Queue struct {
 	Paused  int    `db:"paused"`
 	// Removed is when the queue was removed, if its row only waits to be dropped.
 	Removed int64 `db:"removed"`
+	// Surveyed is 1 if its writers must add spans. Only FindQueues gives it.
+	Surveyed int `db:"surveyed"`
 	Policy
 }
 
@@ -60,6 +62,10 @@ type ReadQueue struct {
 	Query[QueueState]
 	Partition int64 `db:"partition"`
 	Queue     int64 `db:"queue"`
+	// A dialect that has surveys looks at no earlier places than these.
+	DelayedFrom  int64 `db:"delayed_from"`
+	InFlightFrom int64 `db:"in_flight_from"`
+	OwedFrom     int64 `db:"owed_from"`
 }
 
 // LockQueue makes a queue's claims and hand-overs run one at a time, if it is strict or they meet order keys.

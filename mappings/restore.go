@@ -3,6 +3,7 @@ package mappings
 import "sync/atomic"
 
 // CheckTables fails with [ErrStaleKey] if the tables have been recreated since Generation, as by loading a dump.
+// If it is fatal, it also shares the lock that [HoldWrites] waits for.
 type CheckTables struct {
 	Check
 	Schema     string `db:"schema"`

@@ -13,7 +13,7 @@
 //     element of a list. :host_clock is this host's time.
 //   - [[text]] is repeated, with commas between, for each element of the list that it
 //     names. A list too long for one statement takes several. Outside these brackets
-//     a list is passed as an array.
+//     a list is passed as an array. Text that begins with OR is repeated without commas.
 //   - {mysql text} is text for that dialect alone, and likewise for each other folder.
 //   - {macro} or {macro argument} is defined in the dialect's macros.txt, or else in
 //     shared/macros.txt, which explains them. In a definition, % is the argument.

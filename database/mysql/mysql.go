@@ -8,6 +8,7 @@ import (
 	sqldriver "database/sql/driver"
 	"embed"
 	"errors"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -45,6 +46,7 @@ func dialect(check func(string) (string, error), connect func(context.Context, s
 		Syntax:        syntax(),
 		ReadsBackKeys: true,
 		LocksGaps:     true,
+		SlowLook:      2 * time.Millisecond,
 		Replication:   replication,
 		Migrations:    migrations,
 		CheckDSN:      check,

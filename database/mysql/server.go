@@ -142,6 +142,7 @@ func (all *servers) add(s server) (renderer *statement.Renderer, err error) {
 	traits := all.Traits()
 	traits.MaxPacket, traits.PacketSetting = min(packet, cmp.Or(traits.MaxPacket, packet)), packetSetting
 	traits.Galera = traits.Galera || s.galera()
+	traits.SnapshotIsolation = s["innodb_snapshot_isolation"] != ""
 	all.traits.Store(&traits)
 	renderer = all.renderers[s.fingerprint()]
 	if renderer == nil {

@@ -7,6 +7,7 @@ import (
 	"embed"
 	"errors"
 	"math"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -50,6 +51,7 @@ func dialect(check func(string) (string, error), connect func(context.Context, s
 		CommitChecksLock: true,
 		TracelessCommit:  true,
 		DirectAcks:       true,
+		SlowLook:         2 * time.Millisecond,
 		CheckDSN:         check,
 		Connect:          connect,
 		Hazards:          hazards(),

@@ -4,7 +4,7 @@
 SELECT LOWER(variable_name) AS name, CAST(variable_value AS CHAR) AS value
 FROM /*M! information_schema.session_variables */ /*!50700 performance_schema.session_variables */
 WHERE variable_name IN ('MAX_ALLOWED_PACKET', 'TX_ISOLATION', 'WSREP_ON', 'WSREP_REJECT_QUERIES',
-  'READ_ONLY', 'INNODB_READ_ONLY', 'GROUP_REPLICATION_GROUP_NAME', 'GROUP_REPLICATION_SINGLE_PRIMARY_MODE') LIMIT 100;
+  'READ_ONLY', 'INNODB_READ_ONLY', 'INNODB_SNAPSHOT_ISOLATION', 'GROUP_REPLICATION_GROUP_NAME', 'GROUP_REPLICATION_SINGLE_PRIMARY_MODE') LIMIT 100;
 
 SELECT LOWER(variable_name) AS name, CAST(variable_value AS CHAR) AS value
 FROM /*M! information_schema.global_status */ /*!50700 performance_schema.global_status */

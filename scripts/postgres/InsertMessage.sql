@@ -3,6 +3,10 @@ WITH stored AS (
   INSERT INTO restante_messages (partition_id, id, digest, refs, envelope, body)
   VALUES (:partition, :id, :digest, 1, :envelope, :body)
   RETURNING seq
+), placed AS (
+  INSERT INTO restante_deliveries (partition_id, queue_id, seq, lane, place, priority, expires, size, shared, order_key)
+  SELECT :partition, :queue, seq, 0, :offset + seq, :priority, 0, :size, 0, :order_key FROM stored WHERE (SELECT {durable_commit}) IS NOT NULL
+  RETURNING place
 )
-INSERT INTO restante_deliveries (partition_id, queue_id, seq, lane, place, priority, expires, size, shared, order_key)
-SELECT :partition, :queue, seq, 0, :offset + seq, :priority, 0, :size, 0, :order_key FROM stored WHERE (SELECT {durable_commit}) IS NOT NULL;
+INSERT INTO restante_spans (queue_id, lane, band, first_place, last_place, total)
+SELECT :queue, 0, place >> 56, place, place, 1 FROM placed WHERE cardinality((SELECT CAST(:surveyed AS bigint[]))) > 0;

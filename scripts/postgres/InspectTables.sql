@@ -1,7 +1,7 @@
 -- The nine tables have 13 unique indexes, which a restore makes once it has loaded the rows.
--- A dump of the first release has no table of holders, so only the index of one that is there counts.
-SELECT COUNT(NULLIF(c.relname, 'restante_holders')) AS present, 9 - COUNT(NULLIF(c.relname, 'restante_holders')) AS missing,
-  13 + COUNT(*) FILTER (WHERE c.relname = 'restante_holders')
+-- A dump of the first release lacks the later tables, so their indexes count only if they are there.
+SELECT COUNT(*) FILTER (WHERE c.relname NOT IN ({later_tables})) AS present, 9 - COUNT(*) FILTER (WHERE c.relname NOT IN ({later_tables})) AS missing,
+  13 + COUNT(*) FILTER (WHERE c.relname IN ({later_tables}))
     - CAST(COALESCE(SUM((SELECT COUNT(*) FROM pg_catalog.pg_index i WHERE i.indrelid = c.oid AND i.indisunique AND i.indisvalid)), 0) AS bigint) AS unindexed,
   COALESCE(CAST(pg_relation_filenode(to_regclass('{schema}.restante_deliveries')) AS bigint), 0)
     {citus + CAST(date_part('epoch', pg_postmaster_start_time()) * 1000000 AS bigint)} AS generation,

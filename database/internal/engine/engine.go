@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/restante-mq/restante/database/internal/statement"
 	"github.com/restante-mq/restante/mappings"
@@ -42,6 +43,8 @@ type Spec struct {
 	// TracelessCommit is true if a write that is undone before its commit leaves nothing to see. On MySQL
 	// it would be an errant transaction in a replica's log, and on SQLite it would change the file.
 	TracelessCommit bool
+	// SlowLook is how long a look at a queue's first places may take before the queue is surveyed. It is 0 if the dialect has no surveys.
+	SlowLook time.Duration
 
 	// CheckDSN refuses a DSN that Connect would not understand, and returns any schema that it names.
 	// It makes no connection or file. It is nil for the caller's own pool.
@@ -114,6 +117,8 @@ type Traits struct {
 	MaxPacket     int
 	PacketSetting string
 	Galera        bool
+	// SnapshotIsolation is true if the latest server has innodb_snapshot_isolation, whether or not that is on.
+	SnapshotIsolation bool
 }
 
 // Purpose is what a connection is wanted for. Each has a spare connection of its own, so that it waits for no other.

@@ -20,6 +20,8 @@ type template struct {
 	// list is the index of the command's field that the brackets run through, or nil if there are none.
 	list      []int
 	givesRows bool
+	// separator goes between the repeats.
+	separator byte
 	// fixedArgs and rowArgs count the placeholders outside and inside the brackets.
 	fixedArgs, rowArgs int
 	// fixedBytes and rowBytes estimate the lengths of those texts once they are rendered.
@@ -93,6 +95,10 @@ func (p parser) parseStatement(text string, command reflect.Type) (t template, e
 	repeated, after, closed := strings.Cut(rest, "]]")
 	if repeats != closed || strings.Contains(rest, "[[") {
 		return t, errors.New("a statement may have one pair of double brackets")
+	}
+	t.separator = ','
+	if strings.HasPrefix(repeated, "OR ") {
+		t.separator = ' '
 	}
 	var errs [3]error
 	t.before, errs[0] = p.parseParts(before, command)

@@ -109,7 +109,7 @@ func (b *builder) writeRows(t *template, from, to int) {
 	b.write(t.before, noRow)
 	for row := from; row < to; row++ {
 		if row > from {
-			b.sql.WriteByte(',')
+			b.sql.WriteByte(t.separator)
 		}
 		b.write(t.repeated, row)
 	}

@@ -12,6 +12,7 @@ EXEC sp_rename @renamed, 'dead_letter_expired', 'COLUMN';
 ALTER TABLE restante_queues ADD hold_on_dead smallint NOT NULL DEFAULT 0;
 ALTER TABLE restante_queues ADD paused smallint NOT NULL DEFAULT 0;
 ALTER TABLE restante_queues ADD removed bigint NOT NULL DEFAULT 0;
+ALTER TABLE restante_queues ADD surveyed smallint NOT NULL DEFAULT 0;
 CREATE INDEX restante_queues_removed ON restante_queues (partition_id, removed);
 
 ALTER TABLE restante_subscriptions ADD selector varbinary(4096) NOT NULL DEFAULT 0x;

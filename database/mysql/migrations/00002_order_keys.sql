@@ -9,7 +9,8 @@ SET @step = IF(EXISTS (SELECT 1 FROM information_schema.columns
     WHERE table_schema = @tables_in AND table_name = 'restante_queues' AND column_name = 'paused'), 'DO 0',
   'ALTER TABLE restante_queues RENAME COLUMN /*M! IF EXISTS */ bury_expired TO dead_letter_expired,
     ADD COLUMN /*M! IF NOT EXISTS */ hold_on_dead TINYINT NOT NULL DEFAULT 0, ADD COLUMN /*M! IF NOT EXISTS */ paused TINYINT NOT NULL DEFAULT 0,
-    ADD COLUMN /*M! IF NOT EXISTS */ removed BIGINT NOT NULL DEFAULT 0, ADD INDEX /*M! IF NOT EXISTS */ restante_queues_removed (partition_id, removed)');
+    ADD COLUMN /*M! IF NOT EXISTS */ removed BIGINT NOT NULL DEFAULT 0, ADD INDEX /*M! IF NOT EXISTS */ restante_queues_removed (partition_id, removed),
+    ADD COLUMN /*M! IF NOT EXISTS */ surveyed TINYINT NOT NULL DEFAULT 0, ADD INDEX /*M! IF NOT EXISTS */ restante_queues_surveyed (partition_id, surveyed)');
 PREPARE step FROM @step;
 EXECUTE step;
 
@@ -58,6 +59,25 @@ CREATE TABLE IF NOT EXISTS restante_holders (
 ) ENGINE = InnoDB;
 -- Restoring a dump of the first release leaves that table behind.
 DELETE FROM restante_holders WHERE queue_id > 0 AND NOT EXISTS (SELECT 1 FROM restante_schema WHERE version = 2);
+
+CREATE TABLE IF NOT EXISTS restante_surveys (
+  queue_id BIGINT PRIMARY KEY,
+  started  BIGINT NOT NULL,
+  surveyed BIGINT NOT NULL,
+  review   BIGINT NOT NULL
+) ENGINE = InnoDB;
+
+-- A writer is a connection.
+CREATE TABLE IF NOT EXISTS restante_spans (
+  queue_id    BIGINT NOT NULL,
+  writer      BIGINT NOT NULL,
+  lane        TINYINT NOT NULL,
+  band        SMALLINT NOT NULL,
+  first_place BIGINT NOT NULL,
+  last_place  BIGINT NOT NULL,
+  total       BIGINT NOT NULL,
+  PRIMARY KEY (queue_id, writer, lane, band)
+) ENGINE = InnoDB;
 
 -- Lane 5 becomes the blocked lane.
 UPDATE restante_deliveries SET lane = 6 WHERE id > 0 AND lane = 5 AND order_key = 0;

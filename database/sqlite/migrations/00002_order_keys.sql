@@ -4,6 +4,7 @@ ALTER TABLE restante_queues RENAME COLUMN bury_expired TO dead_letter_expired;
 ALTER TABLE restante_queues ADD COLUMN hold_on_dead INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE restante_queues ADD COLUMN paused INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE restante_queues ADD COLUMN removed INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE restante_queues ADD COLUMN surveyed INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX restante_queues_removed ON restante_queues (partition_id, removed);
 
 ALTER TABLE restante_subscriptions ADD COLUMN selector BLOB NOT NULL DEFAULT x'';

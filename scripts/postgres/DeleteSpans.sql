@@ -1,0 +1,1 @@
+-- TakeSpans has deleted them.

@@ -1,0 +1,1 @@
+DELETE FROM restante_surveys WHERE queue_id = :queue;

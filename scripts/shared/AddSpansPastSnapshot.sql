@@ -1,0 +1,1 @@
+-- Only MariaDB needs this.

@@ -1,0 +1,1 @@
+-- Only PostgreSQL and MySQL have surveys.

@@ -1,0 +1,1 @@
+UPDATE restante_queues SET surveyed = 0 WHERE id = :queue;
