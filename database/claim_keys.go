@@ -95,6 +95,9 @@ func (c *claim) viewKeys(view *driver.View) {
 	view.Holders, view.Locked = make(map[driver.OrderKey]driver.Holder, len(c.keys.holders.Rows)), map[driver.OrderKey]bool{}
 	for _, row := range c.keys.holders.Rows {
 		key := driver.OrderKey(row.OrderKey)
+		if row.Delivery == free {
+			continue
+		}
 		if row.Delivery == vacant {
 			view.Locked[key] = true
 		} else {
@@ -117,12 +120,17 @@ func (c *claim) writeKeys(tx *transaction) {
 	stored, changed := holdersOf(c.keys.holders.Rows), holdersOf(c.keys.holders.Rows)
 	for _, d := range c.plan.Hold {
 		key := int64(d.OrderKey)
-		changed[key] = mappings.Holder{OrderKey: key, Delivery: d.Key, Started: 1, HasBlocked: stored[key].HasBlocked}
+		holder := stored[key]
+		holder.OrderKey, holder.Delivery, holder.Started = key, d.Key, 1
+		changed[key] = holder
 	}
 	for _, d := range c.plan.Block {
 		key := int64(d.OrderKey)
 		holder := changed[key]
-		holder.OrderKey, holder.HasBlocked = key, 1
+		if at := blockedAt(d.Priority, d.Key); at < holder.BlockedFrom || holder.HasBlocked == 0 && tx.isSurveyed(c.queue) {
+			holder.BlockedFrom = at
+		}
+		holder.OrderKey, holder.Delivery, holder.HasBlocked = key, max(holder.Delivery, vacant), 1
 		// Whoever has locked it must hand the key over if it leaves, and can do so only after this claim.
 		// One that a rollback may take away has no key here, so the next claim must try again.
 		if ahead, locked := c.keys.ahead[key]; locked {

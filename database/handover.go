@@ -156,10 +156,10 @@ func (h *handOver) findFirst(tx *transaction) {
 		}
 		h.freed = append(h.freed, holder.OrderKey)
 		if holder.HasBlocked != 0 {
-			h.first.OrderKeys = append(h.first.OrderKeys, holder.OrderKey)
+			h.first.From = append(h.first.From, blockedFrom(holder))
 		}
 	}
-	if len(h.first.OrderKeys) > 0 {
+	if len(h.first.From) > 0 {
 		tx.add(&h.first)
 	}
 }
@@ -183,10 +183,15 @@ func (h *handOver) write(tx *transaction) {
 	locked := index(h.next.Rows, func(row *mappings.Delivery) int64 { return row.ID })
 	var promoted []int64
 	successors := holders{}
+	if tx.spec.IndexesVersions && tx.surveyor.guess(h.queue) != nil {
+		for _, key := range h.freed {
+			successors[key] = mappings.Holder{OrderKey: key, Delivery: free}
+		}
+	}
 	for _, first := range h.first.Rows {
 		holder := mappings.Holder{OrderKey: first.OrderKey, Delivery: vacant, HasBlocked: 1}
 		if row := locked[first.ID]; row != nil && driver.Lane(row.Lane) == driver.Blocked {
-			holder.Delivery, promoted = row.ID, append(promoted, row.ID)
+			holder.Delivery, holder.BlockedFrom, promoted = row.ID, blockedAt(row.Priority, row.ID), append(promoted, row.ID)
 		} else {
 			tx.putOff(h.partition, h.queue, first.OrderKey)
 		}

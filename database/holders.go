@@ -11,6 +11,9 @@ import (
 const (
 	// vacant stands for the holder of a key whose hand-over has been put off. See handOver.
 	vacant = 0
+	// free stands for no holder. Under an old snapshot, PostgreSQL steps over all of a key's former holders
+	// before it finds that there is none. So a surveyed queue leaves such a row in place of the last.
+	free = -1
 	// blockedStep is the distance between order keys in the blocked lane.
 	blockedStep = 16
 )
@@ -60,15 +63,24 @@ func (tx *transaction) mergeHolders(ctx context.Context, queue int64, arrivals [
 	for _, arrival := range arrivals {
 		own, exists := merged[arrival.OrderKey]
 		winner := arrival
-		if exists && right(own) >= right(arrival) {
+		if exists && own.Delivery != free && right(own) >= right(arrival) {
 			winner = own
 		}
-		winner.HasBlocked = max(own.HasBlocked, arrival.HasBlocked)
+		winner.HasBlocked, winner.BlockedFrom = max(own.HasBlocked, arrival.HasBlocked), 0
 		merged[arrival.OrderKey] = winner
 	}
 	tx.writeHolders(queue, holdersOf(read.Rows), merged)
 	tx.touchQueue(queue)
 	return nil
+}
+
+// blockedAt returns the [mappings.Holder.BlockedFrom] of a delivery.
+func blockedAt(priority int, key int64) int64 { return readyOffset(priority) + key }
+
+func blockedFrom(holder mappings.Holder) mappings.BlockedFrom {
+	return mappings.BlockedFrom{
+		OrderKey: holder.OrderKey, Place: holder.OrderKey*blockedStep + holder.BlockedFrom/priorityStep, Key: holder.BlockedFrom % priorityStep,
+	}
 }
 
 func orderKeyOf(holder mappings.Holder) int64 { return holder.OrderKey }

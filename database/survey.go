@@ -171,7 +171,9 @@ func (tx *transaction) addSurveyed(queue int64, spans span.Set) {
 
 // dropIdleSpans removes spans that no queue needs: those of callers' transactions, and of surveys that have stopped.
 func (d *sqlDriver) dropIdleSpans(ctx context.Context) (more bool, err error) {
+	var emptied []int64
 	err = d.write(ctx, 0, func(tx *transaction) error {
+		emptied = nil
 		if !tx.canSurvey() {
 			return nil
 		}
@@ -187,8 +189,30 @@ func (d *sqlDriver) dropIdleSpans(ctx context.Context) (more bool, err error) {
 				return err
 			}
 			more = more && len(taken) > 0
+			if slices.ContainsFunc(taken, func(row mappings.SpanRow) bool { return row.Band < 0 }) {
+				emptied = append(emptied, queue.ID)
+			}
 		}
 		return nil
 	})
+	for _, queue := range emptied {
+		if err == nil && d.spec.IndexesVersions {
+			err = d.dropFreeHolders(ctx, queue)
+		}
+	}
 	return more, err
+}
+
+// dropFreeHolders follows the end of a queue's surveys. Any that it misses cost only their room.
+func (d *sqlDriver) dropFreeHolders(ctx context.Context, queue int64) error {
+	for drop := (mappings.DeleteFreeHolders{Queue: queue, Limit: driver.DueLimit}); ; drop.After = slices.Max(each(drop.Rows, idOf)) {
+		err := d.write(ctx, 0, func(tx *transaction) error {
+			drop.Reset()
+			tx.add(&drop)
+			return nil
+		})
+		if err != nil || len(drop.Rows) < drop.Limit {
+			return err
+		}
+	}
 }

@@ -144,7 +144,8 @@ func Catalogue() []Command {
 		&AckUnsharedDeliveries{}, &RestoreDelivery{},
 		&FindLastDelivery{}, &FindLastRecord{}, &ListLaneBelow{}, &ListPending{},
 
-		&ReadHolders{}, &ListHolders{}, &InsertHolders{}, &DeleteHolders{}, &BlockDeliveries{}, &FindFirstBlocked{}, &CountBlocked{},
+		&ReadHolders{}, &ListHolders{}, &InsertHolders{}, &DeleteHolders{}, &DeleteFreeHolders{},
+		&BlockDeliveries{}, &FindFirstBlocked{}, &CountBlocked{},
 		&FindUnexpired{}, &FindExpiredHolders{}, &FindExpiredBeyond{},
 		&ListTurns{}, &PeekDeliveries{}, &MarkDeliveriesOwed{}, &AddOwed{}, &SnoozeDeliveries{},
 

@@ -4,13 +4,18 @@ package mappings
 type Holder struct {
 	OrderKey int64 `db:"order_key"`
 	// Delivery is 0 while the key is vacant: its next delivery was locked when it was to be handed over.
+	// It is -1 in a row that only says that the key has no holder.
 	Delivery int64 `db:"delivery_id"`
 	Started  int   `db:"started"`
 	// HasBlocked is 0 if the key has no blocked delivery, which spares looking for one.
 	HasBlocked int `db:"has_blocked"`
+	// BlockedFrom is where to begin looking: a delivery's key, plus 2^56 for each step of priority below 9.
+	BlockedFrom int64 `db:"blocked_from"`
 }
 
-func (h *Holder) fields() []any { return []any{&h.OrderKey, &h.Delivery, &h.Started, &h.HasBlocked} }
+func (h *Holder) fields() []any {
+	return []any{&h.OrderKey, &h.Delivery, &h.Started, &h.HasBlocked, &h.BlockedFrom}
+}
 
 // ReadHolders gives the holders of those order keys that have one.
 type ReadHolders struct {
@@ -19,7 +24,7 @@ type ReadHolders struct {
 	OrderKeys []int64 `db:"order_keys"`
 }
 
-// ListHolders gives a queue's holders after an order key, in order.
+// ListHolders gives a queue's holders after an order key, in order. It leaves out the rows that say there is none.
 type ListHolders struct {
 	Query[Holder]
 	Queue int64 `db:"queue"`
@@ -41,6 +46,14 @@ type DeleteHolders struct {
 	OrderKeys []int64 `db:"order_keys"`
 }
 
+// DeleteFreeHolders removes the next rows that say that a key has no holder, and gives their order keys.
+type DeleteFreeHolders struct {
+	Query[Key]
+	Queue int64 `db:"queue"`
+	After int64 `db:"after"`
+	Limit int   `db:"limit"`
+}
+
 // BlockDeliveries moves deliveries to the blocked lane, and keeps their tokens.
 type BlockDeliveries ExecOnKeys
 
@@ -54,9 +67,16 @@ type FirstBlocked struct {
 // FindFirstBlocked gives a row for each of the order keys, which must have holders. It takes no lock.
 type FindFirstBlocked struct {
 	Query[FirstBlocked]
-	Partition int64   `db:"partition"`
-	Queue     int64   `db:"queue"`
-	OrderKeys []int64 `db:"order_keys"`
+	Partition int64         `db:"partition"`
+	Queue     int64         `db:"queue"`
+	From      []BlockedFrom `db:"from"`
+}
+
+// BlockedFrom is a place and a key that none of an order key's blocked deliveries comes before.
+type BlockedFrom struct {
+	OrderKey int64 `db:"order_key"`
+	Place    int64 `db:"place"`
+	Key      int64 `db:"key"`
 }
 
 // CountBlocked counts the blocked deliveries from one place to another that have not expired, up to Limit.

@@ -51,6 +51,7 @@ func dialect(check func(string) (string, error), connect func(context.Context, s
 		CommitChecksLock: true,
 		TracelessCommit:  true,
 		DirectAcks:       true,
+		IndexesVersions:  true,
 		SlowLook:         2 * time.Millisecond,
 		CheckDSN:         check,
 		Connect:          connect,

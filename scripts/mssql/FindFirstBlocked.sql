@@ -1,7 +1,7 @@
 -- Without READ_COMMITTED_SNAPSHOT a delivery that a caller's transaction is cancelling
 -- cannot be read. Skipping it would strand it after a rollback, so its key gives -1.
 DECLARE @first TABLE (order_key bigint PRIMARY KEY, id bigint)
-INSERT INTO @first (order_key, id) SELECT order_key, 0 FROM (VALUES [[(:order_keys)]]) AS k (order_key) WHERE order_key IS NOT NULL
+INSERT INTO @first (order_key, id) SELECT order_key, 0 FROM (VALUES [[(:from.order_key)]]) AS k (order_key) WHERE order_key IS NOT NULL
 DECLARE @id bigint, @key bigint = (SELECT MIN(order_key) FROM @first)
 WHILE @key IS NOT NULL
 BEGIN

@@ -1,4 +1,5 @@
-INSERT INTO restante_holders (queue_id, order_key, delivery_id, started, has_blocked)
-SELECT :queue, order_key, delivery_id, started, has_blocked
-FROM (VALUES [[(:holders.order_key, :holders.delivery_id, :holders.started, :holders.has_blocked)]]) AS h (order_key, delivery_id, started, has_blocked)
+INSERT INTO restante_holders (queue_id, order_key, delivery_id, started, has_blocked, blocked_from)
+SELECT :queue, order_key, delivery_id, started, has_blocked, blocked_from
+FROM (VALUES [[(:holders.order_key, :holders.delivery_id, :holders.started, :holders.has_blocked, :holders.blocked_from)]])
+  AS h (order_key, delivery_id, started, has_blocked, blocked_from)
 WHERE order_key IS NOT NULL;

@@ -3,4 +3,4 @@ SELECT h.order_key, COALESCE((SELECT d.id FROM restante_deliveries d {by_index r
     AND d.place BETWEEN h.order_key * 16 AND h.order_key * 16 + 9 AND (d.expires = 0 OR d.expires > {now})
   ORDER BY d.place, d.id {limit 1}), 0) AS id
 FROM restante_holders h
-WHERE h.queue_id = :queue AND h.order_key {in :order_keys};
+WHERE h.queue_id = :queue AND h.order_key {in :from.order_key};

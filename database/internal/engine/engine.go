@@ -43,6 +43,8 @@ type Spec struct {
 	// TracelessCommit is true if a write that is undone before its commit leaves nothing to see. On MySQL
 	// it would be an errant transaction in a replica's log, and on SQLite it would change the file.
 	TracelessCommit bool
+	// IndexesVersions is true if each version of a row has index entries of its own, which a look-up by key steps over.
+	IndexesVersions bool
 	// SlowLook is how long a look at a queue's first places may take before the queue is surveyed. It is 0 if the dialect has no surveys.
 	SlowLook time.Duration
 

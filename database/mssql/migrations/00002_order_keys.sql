@@ -30,11 +30,12 @@ CREATE INDEX restante_deliveries_lane ON restante_deliveries (partition_id, queu
 CREATE INDEX restante_deliveries_seq ON restante_deliveries (seq, queue_id) WITH (ALLOW_PAGE_LOCKS = OFF);
 
 CREATE TABLE restante_holders (
-  queue_id    bigint NOT NULL,
-  order_key   bigint NOT NULL,
-  delivery_id bigint NOT NULL,
-  started     smallint NOT NULL,
-  has_blocked smallint NOT NULL,
+  queue_id     bigint NOT NULL,
+  order_key    bigint NOT NULL,
+  delivery_id  bigint NOT NULL,
+  started      smallint NOT NULL,
+  has_blocked  smallint NOT NULL,
+  blocked_from bigint NOT NULL DEFAULT 0,
   PRIMARY KEY (queue_id, order_key) WITH (ALLOW_PAGE_LOCKS = OFF)
 );
 IF SERVERPROPERTY('Babelfish') IS NULL EXEC ('ALTER TABLE restante_holders SET (LOCK_ESCALATION = DISABLE)');

@@ -50,11 +50,12 @@ EXECUTE step;
 DEALLOCATE PREPARE step;
 
 CREATE TABLE IF NOT EXISTS restante_holders (
-  queue_id    BIGINT NOT NULL,
-  order_key   BIGINT NOT NULL,
-  delivery_id BIGINT NOT NULL,
-  started     TINYINT NOT NULL,
-  has_blocked TINYINT NOT NULL,
+  queue_id     BIGINT NOT NULL,
+  order_key    BIGINT NOT NULL,
+  delivery_id  BIGINT NOT NULL,
+  started      TINYINT NOT NULL,
+  has_blocked  TINYINT NOT NULL,
+  blocked_from BIGINT NOT NULL DEFAULT 0,
   PRIMARY KEY (queue_id, order_key)
 ) ENGINE = InnoDB;
 -- Restoring a dump of the first release leaves that table behind.

@@ -19,12 +19,14 @@ UPDATE restante_deliveries SET lane = 6 WHERE lane = 5;
 
 -- Restoring a dump of the first release leaves these tables behind.
 CREATE TABLE IF NOT EXISTS restante_holders (
-  queue_id    bigint NOT NULL,
-  order_key   bigint NOT NULL,
-  delivery_id bigint NOT NULL,
-  started     smallint NOT NULL,
-  has_blocked smallint NOT NULL,
-  PRIMARY KEY (queue_id, order_key)
+  queue_id     bigint NOT NULL,
+  order_key    bigint NOT NULL,
+  delivery_id  bigint NOT NULL,
+  started      smallint NOT NULL,
+  has_blocked  smallint NOT NULL,
+  blocked_from bigint NOT NULL DEFAULT 0,
+  written      bigint NOT NULL DEFAULT 0,
+  PRIMARY KEY (queue_id, order_key, written)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, autovacuum_vacuum_cost_delay = 0,
   vacuum_index_cleanup = on, vacuum_truncate = off);
 DELETE FROM restante_holders;

@@ -42,11 +42,12 @@ CREATE INDEX restante_deliveries_expiry ON restante_deliveries (partition_id, ex
 CREATE INDEX restante_deliveries_seq ON restante_deliveries (seq) WHERE id <> seq;
 
 CREATE TABLE restante_holders (
-  queue_id    INTEGER NOT NULL,
-  order_key   INTEGER NOT NULL,
-  delivery_id INTEGER NOT NULL,
-  started     INTEGER NOT NULL,
-  has_blocked INTEGER NOT NULL,
+  queue_id     INTEGER NOT NULL,
+  order_key    INTEGER NOT NULL,
+  delivery_id  INTEGER NOT NULL,
+  started      INTEGER NOT NULL,
+  has_blocked  INTEGER NOT NULL,
+  blocked_from INTEGER NOT NULL DEFAULT 0,
   PRIMARY KEY (queue_id, order_key)
 ) WITHOUT ROWID;
 
