@@ -34,14 +34,14 @@ func Open(ctx context.Context, config driver.Config) (driver.Driver, error) {
 // trip, or three without interpolateParams=true. While the pool has no connection
 // free, the store opens up to three beside it.
 func Use(db *sql.DB) driver.Opener {
-	return dialect(nil, func(ctx context.Context, _ string) (engine.Pool, error) { return borrowPool(ctx, db) }).Open
+	return database.NewDialect(spec(nil, func(ctx context.Context, _ string) (engine.Pool, error) { return borrowPool(ctx, db) })).Open
 }
 
 // Dialect gives access to the migrations.
-func Dialect() *database.Dialect { return dialect(checkDSN, connect) }
+func Dialect() *database.Dialect { return database.NewDialect(spec(checkDSN, connect)) }
 
-func dialect(check func(string) (string, error), connect func(context.Context, string) (engine.Pool, error)) *database.Dialect {
-	return database.NewDialect(engine.Spec{
+func spec(check func(string) (string, error), connect func(context.Context, string) (engine.Pool, error)) engine.Spec {
+	return engine.Spec{
 		Name:          "MySQL",
 		Syntax:        syntax(),
 		ReadsBackKeys: true,
@@ -54,7 +54,7 @@ func dialect(check func(string) (string, error), connect func(context.Context, s
 		Inspect:       engine.Require("autocommit", "1", "autocommit=1"),
 		Hazards:       hazards(),
 		Classify:      classify,
-	})
+	}
 }
 
 // syntax keeps lists short: from 1,000 values on, MariaDB turns one into a subquery, which may scan the table.

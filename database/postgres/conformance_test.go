@@ -17,9 +17,9 @@ func TestConformance(t *testing.T) {
 	})
 }
 
-func TestConformanceBehindPgBouncerInASchema(t *testing.T) {
+func TestConformanceWithSurveysBehindPgBouncerInASchema(t *testing.T) {
 	url := testserver.PgBouncer(t, testserver.Shared(t, testserver.Postgres).NewDatabase(t))
 	storagetest.Run(t, func(*testing.T) storagetest.Database {
-		return storagetest.Database{Open: postgres.Open, DSN: url, Schema: "Post-Office"}
+		return storagetest.Database{Open: postgres.Surveying().Open, DSN: url, Schema: "Post-Office"}
 	})
 }

@@ -33,14 +33,14 @@ func Open(ctx context.Context, config driver.Config) (driver.Driver, error) {
 // the pool has none free, it opens up to three beside it. If the pool has
 // several hosts and leads to another than the primary, the store connects by itself.
 func Use(db *sql.DB) driver.Opener {
-	return dialect(nil, func(ctx context.Context, _ string) (engine.Pool, error) { return borrow(ctx, db) }).Open
+	return database.NewDialect(spec(nil, func(ctx context.Context, _ string) (engine.Pool, error) { return borrow(ctx, db) })).Open
 }
 
 // Dialect gives access to the migrations.
-func Dialect() *database.Dialect { return dialect(checkDSN, connect) }
+func Dialect() *database.Dialect { return database.NewDialect(spec(checkDSN, connect)) }
 
-func dialect(check func(string) (string, error), connect func(context.Context, string) (engine.Pool, error)) *database.Dialect {
-	return database.NewDialect(engine.Spec{
+func spec(check func(string) (string, error), connect func(context.Context, string) (engine.Pool, error)) engine.Spec {
+	return engine.Spec{
 		Name:             "PostgreSQL",
 		Syntax:           syntax(),
 		Migrations:       migrations,
@@ -58,7 +58,7 @@ func dialect(check func(string) (string, error), connect func(context.Context, s
 		Hazards:          hazards(),
 		Replication:      replication,
 		Classify:         classify,
-	})
+	}
 }
 
 // syntax limits only the few lists that do not travel as arrays.
