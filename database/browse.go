@@ -3,68 +3,10 @@ package database
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/restante-mq/restante/mappings"
 	"github.com/restante-mq/restante/storage/driver"
 )
-
-func (d *sqlDriver) Heads(ctx context.Context, queues []string) ([]driver.Head, error) {
-	if queues == nil {
-		return d.allHeads(ctx)
-	}
-	var find mappings.FindHeads
-	err := d.withKeys(ctx, func(s scope) error {
-		find = mappings.FindHeads{Partition: s.partition, Names: each(queues, nameBytes)}
-		return s.read(ctx, &find)
-	})
-	var heads []driver.Head
-	for _, row := range find.Rows {
-		queue := string(row.Name)
-		if row.Ready != mappings.NoPlace || row.Owed != mappings.NoPlace { // a hand-over that is owed needs a claim too
-			heads = append(heads, driver.Head{Queue: queue, Lane: driver.Ready})
-		}
-		if row.Delayed != mappings.NoPlace {
-			heads = append(heads, driver.Head{Queue: queue, Lane: driver.Delayed, In: durationOf(row.Delayed - row.Now)})
-		}
-		if row.InFlight != mappings.NoPlace {
-			heads = append(heads, driver.Head{Queue: queue, Lane: driver.InFlight, In: durationOf(row.InFlight - row.Now)})
-		}
-	}
-	return heads, err
-}
-
-func nameBytes(name string) []byte { return []byte(name) }
-
-func (d *sqlDriver) allHeads(ctx context.Context) ([]driver.Head, error) {
-	var list mappings.ListHeads
-	err := d.withKeys(ctx, func(s scope) error {
-		list = mappings.ListHeads{Partition: s.partition}
-		return s.read(ctx, append(d.refreshStatistics(), &list)...)
-	})
-	var heads []driver.Head
-	ready := map[string]bool{}
-	for _, row := range list.Rows {
-		switch queue, lane := string(row.Name), driver.Lane(row.Lane); {
-		case row.Paused != 0:
-		case lane == driver.Delayed || lane == driver.InFlight:
-			heads = append(heads, driver.Head{Queue: queue, Lane: lane, In: durationOf(row.Place - row.Now)})
-		case (lane == driver.Ready || lane == laneOwed) && !ready[queue]:
-			heads, ready[queue] = append(heads, driver.Head{Queue: queue, Lane: driver.Ready}), true
-		}
-	}
-	return heads, err
-}
-
-// refreshStatistics returns the command that keeps the plan of ListHeads good, once a second at most.
-func (d *sqlDriver) refreshStatistics() []mappings.Command {
-	now := time.Now().Unix()
-	last := d.refreshed.Swap(now)
-	if last == now {
-		return nil
-	}
-	return []mappings.Command{&mappings.RefreshStatistics{Schema: d.tableSchema}}
-}
 
 func (d *sqlDriver) Browse(ctx context.Context, query driver.Query) (driver.Page, error) {
 	return resultWithKeys(ctx, d, func(s scope) (driver.Page, error) { return s.browse(ctx, query) })

@@ -38,17 +38,13 @@ func onSurveyed(t *testing.T, test func(*testing.T, surveyed)) {
 
 func (p process) send(messages ...storage.Message) {
 	p.t.Helper()
-	batch := p.Batch()
-	for _, message := range messages {
-		batch.Send("q", message)
-	}
-	_, err := batch.Commit(p.t.Context())
+	_, err := p.SendMany(p.t.Context(), "q", messages)
 	require.NoError(p.t, err)
 }
 
 func (p process) take(body string) *storage.Delivery {
 	p.t.Helper()
-	taken, err := p.TryReceive(p.t.Context(), "q")
+	taken, err := p.Receive(p.t.Context(), "q")
 	require.NoError(p.t, err)
 	require.Len(p.t, taken, 1, body)
 	require.Equal(p.t, body, string(taken[0].Body))
@@ -61,16 +57,13 @@ func (q surveyed) churn() {
 	t.Helper()
 	const count = 200
 	q.send(slices.Repeat([]storage.Message{text("filler")}, count)...)
-	taken, err := q.TryReceive(t.Context(), "q", storage.Max(count))
+	taken, err := q.Receive(t.Context(), "q", storage.Max(count))
 	require.NoError(t, err)
 	require.Len(t, taken, count)
-	batch := q.Batch()
 	for _, delivery := range taken {
 		require.Equal(t, "filler", string(delivery.Body))
-		batch.Ack(delivery)
 	}
-	_, err = batch.Commit(t.Context())
-	require.NoError(t, err)
+	require.NoError(t, q.Ack(t.Context(), taken...))
 	q.Narrow()
 }
 

@@ -102,6 +102,8 @@ type Heads struct {
 	Delayed  int64  `db:"delayed_place"`
 	InFlight int64  `db:"in_flight_place"`
 	Owed     int64  `db:"owed_place"`
+	// Surveyed is the key of a surveyed queue, whose places are then left out. Otherwise it is 0.
+	Surveyed int64 `db:"surveyed"`
 }
 
 // NoPlace stands for the head of an empty lane.

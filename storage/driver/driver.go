@@ -34,6 +34,7 @@ type Driver interface {
 
 	// Heads reports the first delivery of each ready, delayed and in-flight lane that has one, in any order,
 	// except in paused queues. It looks at the queues named, which are distinct, or at all if queues is nil.
+	// The end of a lease that is over a second away may be reported too early, or after it has been settled.
 	// It is polled: its cost grows with the names, or for nil with the queues that are not empty, and with nothing else.
 	Heads(ctx context.Context, queues []string) ([]Head, error)
 
