@@ -4,4 +4,4 @@ SELECT {fail_unless_zero t.replaced * CAST(:fatal AS bigint)} + t.replaced AS wr
   CAST(date_part('epoch', pg_postmaster_start_time()) * 1000000 AS bigint) AS server
 FROM (SELECT CAST(COALESCE(CAST(pg_relation_filenode(to_regclass('{schema}.restante_deliveries')) AS bigint), 0)
     {citus + CAST(date_part('epoch', pg_postmaster_start_time()) * 1000000 AS bigint)} <> CAST(:generation AS bigint) AS integer) AS replaced) t
-{postgres WHERE CAST(:fatal AS bigint) = 0 OR CAST(pg_advisory_xact_lock_shared({write_lock}) AS text) IS NOT NULL};
+{postgres WHERE CAST(:fatal AS bigint) = 0 OR CAST(pg_advisory_xact_lock_shared(1919251316, hashtext('{schema}')) AS text) IS NOT NULL};

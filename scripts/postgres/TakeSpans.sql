@@ -4,7 +4,10 @@ WITH previous AS (
   SELECT number, unseen_from, unseen FROM restante_surveys WHERE queue_id = :queue ORDER BY number DESC LIMIT 1
 ), renewed AS (
   UPDATE restante_surveys
-  SET (number, surveyed, review, writer, unseen_from, unseen) = (number + 1, {now}, CAST(:review AS bigint), txid_current(), {unseen})
+  SET (number, surveyed, review, writer, unseen_from, unseen) = (number + 1, {now}, CAST(:review AS bigint), txid_current(),
+    txid_snapshot_xmax(txid_current_snapshot()),
+    ARRAY(SELECT txid_snapshot_xip(txid_current_snapshot())
+      UNION SELECT txid_current() WHERE txid_current() < txid_snapshot_xmax(txid_current_snapshot())))
   WHERE queue_id = :queue AND number = (SELECT number FROM previous)
 ), later AS (
   DELETE FROM restante_spans WHERE queue_id = :queue AND writer >= COALESCE((SELECT unseen_from FROM previous), 0) RETURNING *
