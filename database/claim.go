@@ -69,7 +69,8 @@ func (tx *transaction) claim(ctx context.Context, requests []driver.Claim) ([]*c
 	if err := tx.passExpired(ctx, existing); err != nil {
 		return nil, err
 	}
-	if err := runSteps(ctx, tx, existing, (*claim).findDue, (*claim).peekDue, (*claim).lockDue, (*claim).readKeys); err != nil {
+	if err := runSteps(ctx, tx, existing, (*claim).findDue, (*claim).peekDue, (*claim).lockDue,
+		(*claim).readKeys, (*claim).readSkippedLate); err != nil {
 		return nil, err
 	}
 	for _, c := range existing {
@@ -203,8 +204,8 @@ func (c *claim) decide(tx *transaction) {
 	if seen != c.queue {
 		tx.noteQueue(c.Queue, seen)
 	}
-	if seen.strict && !c.queue.strict || c.keys != nil && c.keys.lockedLate {
-		c.plan.More = true // the claim must begin with the queue's lock
+	if seen.strict && !c.queue.strict {
+		c.plan.More = true // it has become strict, so the claim must begin with the queue's lock
 		return
 	}
 	c.plan = c.Plan(view)

@@ -18,8 +18,8 @@ type claimKeys struct {
 	skipped mappings.PeekDeliveries
 	// ahead has, for an order key, the first of those if it comes before all that the claim has.
 	ahead map[int64]int64
-	// lockedLate is true if the claim must be made again, beginning with the queue's lock.
-	lockedLate bool
+	// awaitsSpans is true if they must be read again before turns.
+	awaitsSpans bool
 }
 
 // readKeys queues nothing unless the claim has met an order key.
@@ -45,11 +45,21 @@ func (c *claim) readKeys(tx *transaction) {
 	}
 	k.holders.OrderKeys = distinct(k.holders.OrderKeys)
 	c.keys = k
-	// Another claim may have made a delivery ready since the spans were read.
-	k.lockedLate = tx.isSurveyed(c.queue) && !c.queue.claimsLock()
 	tx.lockQueues(c.queue.key)
 	tx.add(&k.holders)
-	if !tx.spec.Embedded && c.Scan > 0 && len(k.first) > 0 {
+	switch {
+	case tx.spec.Embedded || c.Scan == 0 || len(k.first) == 0:
+	case tx.isSurveyed(c.queue) && !c.queue.claimsLock(): // until now another claim could make a delivery ready
+		k.awaitsSpans = true
+		c.readSpans(tx)
+	default:
+		c.readSkipped(tx)
+	}
+}
+
+func (c *claim) readSkippedLate(tx *transaction) {
+	if c.keys != nil && c.keys.awaitsSpans {
+		c.spans = spansOf(c.survey.Rows)
 		c.readSkipped(tx)
 	}
 }
