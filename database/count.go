@@ -66,7 +66,7 @@ func (d *sqlDriver) estimateQueues(ctx context.Context, partition int64) ([]driv
 	if err := d.read(ctx, &middle); err != nil || len(middle.Rows) == 0 {
 		return nil, err
 	}
-	queues, deliveries, err := d.surveyQueues(ctx, partition, middle.Rows[0].ID)
+	queues, deliveries, err := d.beginCensus(ctx, partition, middle.Rows[0].ID)
 	if err != nil {
 		return nil, err
 	}
@@ -95,8 +95,8 @@ func (d *sqlDriver) estimateQueues(ctx context.Context, partition int64) ([]driv
 	return stats, nil
 }
 
-// surveyQueues reads the queues, and what a census of them starts from.
-func (d *sqlDriver) surveyQueues(ctx context.Context, partition, middleKey int64) ([]mappings.Queue, *census.Deliveries, error) {
+// beginCensus reads the queues, and what a census of them starts from.
+func (d *sqlDriver) beginCensus(ctx context.Context, partition, middleKey int64) ([]mappings.Queue, *census.Deliveries, error) {
 	var clock mappings.ReadClock
 	var last mappings.FindLastDelivery
 	heads, expired := mappings.ListHeads{Partition: partition}, mappings.FindAnyExpired{Partition: partition}

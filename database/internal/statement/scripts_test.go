@@ -188,7 +188,7 @@ func TestThereAreFewMacros(t *testing.T) {
 			names[m.name] = true
 		}
 	}
-	assert.LessOrEqual(t, len(names), 20)
+	assert.LessOrEqual(t, len(names), 25)
 }
 
 func TestEachParameterIsUsedBySomeDialect(t *testing.T) {

@@ -13,7 +13,16 @@ ALTER TABLE restante_subscriptions ADD COLUMN selector bytea NOT NULL DEFAULT ''
 ALTER TABLE restante_records ADD COLUMN version bigint NOT NULL DEFAULT 1;
 
 ALTER TABLE restante_deliveries ADD COLUMN order_key bigint NOT NULL DEFAULT 0, ADD COLUMN died bigint NOT NULL DEFAULT 0;
-CREATE INDEX restante_deliveries_seq ON restante_deliveries (seq, queue_id);
+-- When few rows are live the planner takes any index for empty, and will scan all of one that merely has a
+-- column in question. So only the primary key has the bare id, and only the lane's index the queue.
+-- +goose StatementBegin
+DO $$ BEGIN
+  EXECUTE 'DROP INDEX ' || (SELECT CAST(CAST(indexrelid AS regclass) AS text) FROM pg_catalog.pg_index JOIN pg_catalog.pg_class c ON c.oid = indexrelid
+    WHERE indrelid = CAST(' restante_deliveries' AS regclass) AND c.relname = 'restante_deliveries_lane');
+END $$;
+-- +goose StatementEnd
+CREATE INDEX restante_deliveries_lane ON restante_deliveries (partition_id, queue_id, lane, place, (id + 0));
+CREATE INDEX restante_deliveries_seq ON restante_deliveries (seq);
 -- Lane 5 becomes the blocked lane.
 UPDATE restante_deliveries SET lane = 6 WHERE lane = 5;
 
