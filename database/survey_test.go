@@ -57,13 +57,16 @@ func (q surveyed) churn() {
 	t.Helper()
 	const count = 200
 	q.send(slices.Repeat([]storage.Message{text("filler")}, count)...)
-	taken, err := q.Receive(t.Context(), "q", storage.Max(count))
-	require.NoError(t, err)
-	require.Len(t, taken, count)
-	for _, delivery := range taken {
-		require.Equal(t, "filler", string(delivery.Body))
+	for left := count; left > 0; {
+		taken, err := q.Receive(t.Context(), "q", storage.Max(left))
+		require.NoError(t, err)
+		require.NotEmpty(t, taken)
+		for _, delivery := range taken {
+			require.Equal(t, "filler", string(delivery.Body))
+		}
+		require.NoError(t, q.Ack(t.Context(), taken...))
+		left -= len(taken)
 	}
-	require.NoError(t, q.Ack(t.Context(), taken...))
 	q.Narrow()
 }
 
