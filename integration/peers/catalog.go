@@ -39,5 +39,6 @@ func allMeasurements() []measurement {
 		{name: "processes", engines: []string{"postgres", "mariadb"}, rounds: 3, run: (*bench).measureProcesses},
 		{name: "reach", engines: []string{"journal"}, run: (*bench).measureReach},
 		{name: "space", engines: []string{"sqlite"}, run: (*bench).measureSpace},
+		{name: "scripts", engines: []string{"redis"}, run: (*bench).measureScripts},
 	}
 }

@@ -34,6 +34,7 @@ type Claim struct {
 	// or the sweep. It leaves none out of a strict queue's in-flight lane, since their holders may yet renew them.
 	// It leaves none out at all if one is the holder of a key with blocked deliveries, which would
 	// be overtaken. It adds up to [DueLimit] such holders to Due instead, whatever their lane.
+	// A driver for which passing costs nothing may always do it, provided that it leaves out no holder.
 	PassExpired bool
 	// Planner, unless nil, decides in place of [Claim.Plan]. The store uses it to bound
 	// a commit's size, and the journal to make one plan over the views of two drivers.

@@ -7,7 +7,7 @@ const MaxExact = 100_000
 type StatsQuery struct {
 	// Queue, unless empty, is the only one to count.
 	Queue string
-	// Exact forbids estimates, whatever that costs.
+	// Exact forbids estimated counts, whatever that costs.
 	Exact bool
 }
 

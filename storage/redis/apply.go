@@ -3,6 +3,7 @@ package redis
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/restante-mq/restante/storage/driver"
 	"github.com/restante-mq/restante/storage/internal/full"
@@ -11,7 +12,53 @@ import (
 // maxTries is how often a write is tried while its facts keep changing. After that the store retries, with back-off.
 const maxTries = 5
 
+// partCount is the most deliveries and records that one script writes, unless they are one batch.
+const partCount = 4 * stepSize
+
+// Apply writes a large commit in parts, of which the last has the claims. If a part fails after another
+// was written, its error goes to all the batches and claims that are left.
 func (d *redisDriver) Apply(ctx context.Context, commit driver.Commit) (driver.CommitResult, error) {
+	var written []driver.BatchResult
+	for rest := commit.Batches; ; rest = commit.Batches[len(written):] {
+		part := driver.Commit{Fence: commit.Fence, Batches: firstPart(rest)}
+		isLast := len(part.Batches) == len(rest)
+		if isLast {
+			part.Claims = commit.Claims
+		}
+		result, err := d.applyPart(ctx, part)
+		switch {
+		case len(written) == 0 && (isLast || err != nil):
+			return result, err
+		case err != nil:
+			return driver.CommitResult{
+				Batches: append(written, slices.Repeat([]driver.BatchResult{{Err: err}}, len(rest))...),
+				Claims:  slices.Repeat([]driver.ClaimResult{{Err: err}}, len(commit.Claims)),
+			}, nil
+		}
+		written = append(written, result.Batches...)
+		if isLast {
+			return driver.CommitResult{Batches: written, Claims: result.Claims}, nil
+		}
+	}
+}
+
+// firstPart returns as many batches as one script takes, and at least one.
+func firstPart(batches []driver.Batch) []driver.Batch {
+	count, size := 0, 0
+	for i := range batches {
+		batch := &batches[i]
+		count, size = count+len(batch.Settlements)+len(batch.Changes)+len(batch.Records), size+batch.Size()
+		for j := range batch.Inserts {
+			count += len(batch.Inserts[j].Queues)
+		}
+		if i > 0 && (count > partCount || size > driver.ChunkBytes) {
+			return batches[:i]
+		}
+	}
+	return batches
+}
+
+func (d *redisDriver) applyPart(ctx context.Context, commit driver.Commit) (driver.CommitResult, error) {
 	result, err := d.apply(ctx, commit)
 	if codeOf(err) == "OOM" {
 		return full.Apply(ctx, commit, err, d.apply)
@@ -22,20 +69,20 @@ func (d *redisDriver) Apply(ctx context.Context, commit driver.Commit) (driver.C
 // apply judges the batches on the facts that usually hold. The script checks
 // those, and gives the true ones if another try is needed.
 func (d *redisDriver) apply(ctx context.Context, commit driver.Commit) (driver.CommitResult, error) {
+	if len(commit.Batches) == 0 {
+		views := d.view(ctx, commit.Fence, commit.Claims)
+		if err := views.err(); err != nil {
+			return driver.CommitResult{}, err
+		}
+		return driver.CommitResult{Claims: d.claim(ctx, commit, views)}, nil
+	}
 	assumed := assume(commit.Batches)
 	for range maxTries {
 		results := driver.Judge(commit.Batches, assumed.copy())
 		args := assumed.arguments()
 		assumed.addWrites(&args, commit.Batches, results)
-		args.add(driver.DueLimit, len(commit.Claims))
-		for _, claim := range commit.Claims {
-			args.add(claim.Queue, claim.Scan)
-		}
-		s := d.scripts.apply
-		if len(commit.Batches) == 0 {
-			s = d.scripts.view
-		}
-		answer := d.run(ctx, s, commit.Fence, args...)
+		args.addClaims(commit.Claims)
+		answer := d.run(ctx, d.scripts.apply, commit.Fence, args...)
 		if answer.flag() {
 			return driver.CommitResult{Batches: results, Claims: d.claim(ctx, commit, answer)}, nil
 		}

@@ -44,7 +44,7 @@ func TestAPurgeFindsWhatItCountedBehindManyNewerMessages(t *testing.T) {
 	}
 
 	// The ready lane's order lets a step jump over them. In the delayed lane it must stop, and go on in another.
-	for lane, wantSteps := range map[driver.Lane]int{driver.Ready: 1, driver.Delayed: 2} {
+	for lane, wantSteps := range map[driver.Lane]int{driver.Ready: 1, driver.Delayed: 3} {
 		step, steps, purged := driver.Step{Limit: 10, Below: mark.Below}, 0, 0
 		for more := true; more; steps++ {
 			result, err := d.Purge(t.Context(), driver.Target{Queue: queue, Lane: lane}, step)

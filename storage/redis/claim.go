@@ -25,16 +25,47 @@ type seenDelivery struct {
 	delivery driver.LoadedDelivery
 }
 
-// claim plans on the views, and has a second script write the plans. A claim that another
+// addClaims adds the arguments of view.lua.
+func (a *arguments) addClaims(claims []driver.Claim) {
+	a.add(driver.DueLimit, partCount, len(claims))
+	for _, claim := range claims {
+		a.add(claim.Queue, claim.Scan)
+	}
+}
+
+func (d *redisDriver) view(ctx context.Context, fence driver.Fence, claims []driver.Claim) *reply {
+	var args arguments
+	args.addClaims(claims)
+	views := d.run(ctx, d.scripts.view, fence, args...)
+	views.flag()
+	return views
+}
+
+// claim serves the claims whose views came with the commit, and then the others, some at a time.
+func (d *redisDriver) claim(ctx context.Context, commit driver.Commit, views *reply) []driver.ClaimResult {
+	var results []driver.ClaimResult
+	for rest := commit.Claims; len(rest) > 0; rest = commit.Claims[len(results):] {
+		if len(results) > 0 {
+			views = d.view(ctx, commit.Fence, rest)
+		}
+		now := views.time()
+		if views.more() { // otherwise the script has failed, and so do all the rest
+			rest = rest[:min(len(rest), len(views.rest))]
+		}
+		results = append(results, d.claimViewed(ctx, commit.Fence, rest, now, views)...)
+	}
+	return results
+}
+
+// claimViewed plans on the views, and has a second script write the plans. A claim that another
 // process has overtaken gets nothing, and says that there is more. So does one that finds
 // damaged deliveries, which it repairs. Go parses each row anyway, so noticing them is free.
-func (d *redisDriver) claim(ctx context.Context, commit driver.Commit, views *reply) []driver.ClaimResult {
-	now := views.time()
-	results := make([]driver.ClaimResult, len(commit.Claims))
+func (d *redisDriver) claimViewed(ctx context.Context, fence driver.Fence, claims []driver.Claim, now time.Time, views *reply) []driver.ClaimResult {
+	results := make([]driver.ClaimResult, len(claims))
 	var plans section
 	var pending []*pendingClaim
 	var damaged []any
-	for i, claim := range commit.Claims {
+	for i, claim := range claims {
 		c := &pendingClaim{result: &results[i]}
 		if steps := c.decide(claim, now, views.list()); steps.count > 0 {
 			plans.add(claim.Queue, c.queue, c.hasDead)
@@ -46,10 +77,10 @@ func (d *redisDriver) claim(ctx context.Context, commit driver.Commit, views *re
 	}
 	err := views.err()
 	if err == nil && len(damaged) > 0 {
-		err = d.run(ctx, d.scripts.repair, commit.Fence, append(arguments{len(damaged)}, damaged...)...).err()
+		err = d.run(ctx, d.scripts.repair, fence, append(arguments{len(damaged)}, damaged...)...).err()
 	}
 	if err == nil && len(pending) > 0 {
-		err = d.writePlans(ctx, commit.Fence, plans, pending)
+		err = d.writePlans(ctx, fence, plans, pending)
 	}
 	if err != nil {
 		for i := range results {

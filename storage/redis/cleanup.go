@@ -7,7 +7,7 @@ import (
 )
 
 func (d *redisDriver) Sweep(ctx context.Context, step driver.SweepStep) (driver.SweepResult, error) {
-	answer := d.run(ctx, d.scripts.sweep, step.Fence, step.Limit, driver.ReasonExpired)
+	answer := d.run(ctx, d.scripts.sweep, step.Fence, min(step.Limit, stepSize), driver.ReasonExpired)
 	result := driver.SweepResult{More: answer.flag(), Removed: answer.count(), DeadLettered: answer.count(), Records: answer.count()}
 	err := answer.err()
 	if err == nil {
@@ -37,7 +37,7 @@ func (d *redisDriver) Recall(ctx context.Context, target driver.Target, step dri
 
 func (d *redisDriver) changeLane(ctx context.Context, action string, target driver.Target, step driver.Step) (driver.StepResult, error) {
 	answer := d.run(ctx, d.scripts.changeLane, step.Fence, action, int(target.Lane), target.Pending, target.Queue, target.ID,
-		packNumbers(step.After.Place, step.After.Key), step.Below, step.Limit, microsOf(target.DiedBy))
+		packNumbers(step.After.Place, step.After.Key), step.Below, min(step.Limit, stepSize), microsOf(target.DiedBy))
 	result := driver.StepResult{More: answer.flag(), Next: answer.row().cursor(), Count: answer.count(), Below: answer.number()}
 	return result, answer.err()
 }

@@ -134,7 +134,7 @@ func (p partition) expectCount(want int) func(int, error) {
 
 func (p partition) expectNoData() {
 	p.Helper()
-	for _, name := range []string{"contents", "entries", "lanes", "timers", "records", "spans", "holders", "held"} {
+	for _, name := range []string{"contents", "entries", "lanes", "timers", "records", "spans", "holders", "held", "tallies", "ranks"} {
 		require.Zero(p, p.server.client.Exists(p.Context(), p.key(name)).Val(), name)
 	}
 }

@@ -3,7 +3,6 @@ package redis
 import (
 	"context"
 	"errors"
-	"slices"
 
 	goredis "github.com/redis/go-redis/v9"
 
@@ -16,12 +15,11 @@ func defaultsKey(broker string) string {
 }
 
 func (d *redisDriver) Usage(ctx context.Context, partition driver.Partition) (driver.Usage, error) {
-	catalog, err := d.readerOf(partition).Catalog(ctx, driver.QueueFilter{})
+	state, err := d.readerOf(partition).describe(ctx)
 	if errors.Is(err, driver.ErrNotFound) {
 		return driver.Usage{}, nil
 	}
-	subscribed := slices.ContainsFunc(catalog.Queues, func(q driver.Queue) bool { return len(q.Patterns) > 0 })
-	return driver.Usage{Queues: len(catalog.Queues) > 0, Subscriptions: subscribed}, err
+	return state.usage, err
 }
 
 func (d *redisDriver) Defaults(ctx context.Context, broker string) (string, error) {

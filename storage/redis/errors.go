@@ -102,6 +102,10 @@ func explainScript(refusal string) error {
 		return checkFormat(detail)
 	case "NO_REPLICAS":
 		return fmt.Errorf("%w: %s", driver.ErrUnavailable, detail)
+	case "ADOPTING":
+		return parseAdoption(detail)
+	case "OTHER_FORMAT":
+		return otherFormatError(detail)
 	case "NO_OTHER":
 		return fmt.Errorf("the partition is %w", driver.ErrNotFound)
 	default:

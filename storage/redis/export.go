@@ -37,25 +37,16 @@ func (r *messageReader) next(ctx context.Context) (driver.Chunk, error) {
 			return driver.Chunk{}, err
 		}
 	}
-	refs := wholeMessages(r.ahead, driver.ChunkCount)
-	args := arguments{driver.ChunkBytes, len(refs)}
-	for _, ref := range refs {
-		args.add(packNumbers(ref.key))
-	}
-	answer := r.run(ctx, r.scripts.exportMessages, 0, args...)
-	chunk, done := driver.Chunk{Now: answer.time()}, answer.count()
-	chunk.Damaged = answer.count()
-	for fields := range answer.list().lists() {
-		delivery, id := fields.list().exported()
-		if fields.more() || len(chunk.Messages) == 0 {
-			content := fields.row()
-			chunk.Messages = append(chunk.Messages, driver.ExportedMessage{Digest: content.digest(), Content: content.content(id)})
+	var chunk driver.Chunk
+	refs, done := wholeMessages(r.ahead, driver.ChunkCount), 0
+	for more := true; more; {
+		part := refs[done:min(done+stepSize, len(refs))]
+		read, err := r.readInto(ctx, &chunk, part)
+		if err != nil {
+			return driver.Chunk{}, err
 		}
-		message := &chunk.Messages[len(chunk.Messages)-1]
-		message.Deliveries = append(message.Deliveries, delivery)
-	}
-	if answer.err() != nil {
-		return driver.Chunk{}, answer.err()
+		done += read
+		more = read == len(part) && done < len(refs)
 	}
 	chunk.More = len(r.ahead) > done || r.from != math.MaxInt64
 	if !chunk.More {
@@ -67,6 +58,32 @@ func (r *messageReader) next(ctx context.Context) (driver.Chunk, error) {
 	}
 	r.ahead = r.ahead[done:]
 	return chunk, nil
+}
+
+// readInto adds deliveries to a chunk, up to a chunk's bytes, and returns how many of refs it got through.
+func (r *messageReader) readInto(ctx context.Context, chunk *driver.Chunk, refs []deliveryRef) (int, error) {
+	var last string
+	if len(chunk.Messages) > 0 {
+		last = chunk.Messages[len(chunk.Messages)-1].ID
+	}
+	args := arguments{driver.ChunkBytes, last, len(refs)}
+	for _, ref := range refs {
+		args.add(packNumbers(ref.key))
+	}
+	answer := r.run(ctx, r.scripts.exportMessages, 0, args...)
+	chunk.Now = answer.time()
+	read := answer.count()
+	chunk.Damaged += answer.count()
+	for fields := range answer.list().lists() {
+		delivery, id := fields.list().exported()
+		if fields.more() || len(chunk.Messages) == 0 {
+			content := fields.row()
+			chunk.Messages = append(chunk.Messages, driver.ExportedMessage{Digest: content.digest(), Content: content.content(id)})
+		}
+		message := &chunk.Messages[len(chunk.Messages)-1]
+		message.Deliveries = append(message.Deliveries, delivery)
+	}
+	return read, answer.err()
 }
 
 // countOrphans counts the deliveries that are in the lane index but have lost their rows, and so are met by no scan.

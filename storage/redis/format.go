@@ -45,7 +45,7 @@ func (d *redisDriver) upgrade(ctx context.Context, stored string) error {
 	}
 	d.config.Logger.InfoContext(ctx, "upgrading the partition on Redis", "from", firstFormat, "to", format)
 	for errors.Is(err, driver.ErrSchemaOld) {
-		answer := d.runOnce(ctx, d.keys, d.scripts.upgrade, 0, arguments{firstFormat, upgradingFormat, driver.ChunkCount})
+		answer := d.runOnce(ctx, d.keys, d.scripts.upgrade, 0, arguments{firstFormat, upgradingFormat, stepSize})
 		stored = answer.text()
 		if answer.err() != nil {
 			return fmt.Errorf("upgrading the partition: %w", answer.err())

@@ -25,7 +25,7 @@ func (p partition) downgrade() {
 	_, err := client.Pipelined(ctx, func(pipe goredis.Pipeliner) error {
 		pipe.HSet(ctx, p.key("meta"), "format", 1, "lock", client.HGet(ctx, p.key("meta"), "brokerLock").Val())
 		pipe.HDel(ctx, p.key("meta"), "brokerLock")
-		pipe.Del(ctx, p.key("spans"), p.key("queues"), p.key("catalog"))
+		pipe.Del(ctx, p.key("spans"), p.key("tallies"), p.key("runs"), p.key("queues"), p.key("catalog"))
 		pipe.ZRemRangeByLex(ctx, p.key("lanes"), "["+string(rune(driver.Expired)), "+")
 		for name, row := range client.HGetAll(ctx, p.key("catalog")).Val() {
 			pipe.HSet(ctx, p.key("queues"), name, row[:queueRowSize])
@@ -65,7 +65,7 @@ func TestFormatOneIsReadAsItIs(t *testing.T) {
 }
 
 func TestAnInterruptedUpgradeGoesOnFromWhereItWas(t *testing.T) {
-	const count = driver.ChunkCount + 100
+	const count = 300
 	s := start(t)
 	p := s.partition(t, "home")
 	var batch storage.Batch
@@ -79,7 +79,8 @@ func TestAnInterruptedUpgradeGoesOnFromWhereItWas(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, p.Close())
 	read := func() []any {
-		return []any{s.client.HGetAll(t.Context(), p.key("spans")).Val(), s.client.ZRange(t.Context(), p.key("lanes"), 0, -1).Val()}
+		members := func(index string) []string { return s.client.ZRange(t.Context(), p.key(index), 0, -1).Val() }
+		return []any{s.client.HGetAll(t.Context(), p.key("spans")).Val(), members("lanes"), members("tallies")}
 	}
 	want := read()
 	p.downgrade()

@@ -127,6 +127,7 @@ func TestAHandOverPassesOnlySomeOfTheExpired(t *testing.T) {
 	p.sendLike(storage.Message{Key: key, TTL: time.Microsecond}, fixture.Numbers(0, expired)...)
 	p.sendKeyed("live")
 	// They are blocked as though they had not yet expired.
+	require.NoError(t, p.server.client.Del(t.Context(), p.key("runs")).Err())
 	block := driver.Claim{Queue: queue, Token: 99, Scan: expired + 1, Planner: func(view driver.View) driver.Plan { return driver.Plan{Block: view.Ready} }}
 	_, err := p.driver().Apply(t.Context(), driver.Commit{Claims: []driver.Claim{block}})
 	require.NoError(t, err)

@@ -4,12 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"slices"
 	"strings"
-
-	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/restante-mq/restante/storage/driver"
 )
@@ -28,7 +25,7 @@ func prefixOf(p driver.Partition) string {
 // keysOf lists a partition's keys in the order of lua/lib/prelude.lua. Their names are stored.
 func keysOf(p driver.Partition) arguments {
 	keys := arguments{brokerKey(p)}
-	for name := range strings.FieldsSeq("meta queues subscriptions contents references entries lanes timers memos records shelves sizes spans holders held catalog") {
+	for name := range strings.FieldsSeq("meta queues subscriptions contents references entries lanes timers memos records shelves sizes spans holders held catalog tallies ranks runs") {
 		keys.add(prefixOf(p) + name)
 	}
 	return keys
@@ -59,17 +56,19 @@ func (d *redisDriver) Drop(ctx context.Context, _ int) (bool, error) {
 	return false, explain(ctx, err, true)
 }
 
-// partitionState has a partition's lock, both decoded and as it is stored, and whether it stores anything or has a consumer.
+// partitionState has a partition's lock, both decoded and as it is stored, and what else it has.
 type partitionState struct {
 	lock                  driver.LockState
 	stored                string
 	occupied, hasConsumer bool
+	usage                 driver.Usage
 }
 
 func (d *redisDriver) describe(ctx context.Context) (partitionState, error) {
 	answer := d.run(ctx, d.scripts.describe, 0, driver.OwnCollections, driver.PastOwnCollections, driver.PresenceCollection+"\x00"+d.partition.Identity)
 	now, lock := answer.time(), answer.row()
 	state := partitionState{stored: lock.rest, occupied: answer.flag(), hasConsumer: answer.flag()}
+	state.usage = driver.Usage{Queues: answer.flag(), Subscriptions: answer.flag()}
 	state.lock.Token, state.lock.Remaining = driver.Fence(lock.number(8)), max(0, timeOf(lock.number(8)).Sub(now))
 	state.lock.Owner = lock.rest
 	return state, answer.err()
@@ -119,16 +118,4 @@ func (d *redisDriver) Partitions(ctx context.Context) ([]driver.PartitionInfo, e
 		return cmp.Or(cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.Identity, b.Identity))
 	})
 	return infos, nil
-}
-
-func (d *redisDriver) Adopt(ctx context.Context, from driver.Partition, fence driver.Fence) (int, error) {
-	if _, cluster := d.client().(*goredis.ClusterClient); cluster && from.Broker != d.partition.Broker {
-		return 0, fmt.Errorf("%w: on a Redis cluster a partition can adopt only one of the same broker name", driver.ErrInvalid)
-	}
-	answer := d.runOn(ctx, slices.Concat(d.keys, keysOf(from)), d.scripts.adopt, fence, firstFormat, upgradingFormat, driver.NewVersion(), driver.NewVersion())
-	adopted := answer.count()
-	if err := answer.err(); err != nil {
-		return 0, fmt.Errorf("adopting %q: %w", from, err)
-	}
-	return adopted, nil
 }

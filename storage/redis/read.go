@@ -8,13 +8,24 @@ import (
 	"github.com/restante-mq/restante/storage/driver"
 )
 
-func (d *redisDriver) allHeads(ctx context.Context) ([]driver.Head, error) {
-	answer := d.run(ctx, d.scripts.heads, 0)
+func (d *redisDriver) Heads(ctx context.Context, queues []string) ([]driver.Head, error) {
 	var heads []driver.Head
-	for head := range answer.lists() {
-		heads = append(heads, driver.Head{Lane: driver.Lane(head.number()), Queue: head.text(), In: time.Duration(head.number()) * time.Microsecond})
+	hops := 0
+	if queues == nil {
+		hops = stepSize
 	}
-	return heads, answer.err()
+	for after := ""; ; {
+		args := arguments{after, hops}
+		queues = queues[args.addNames(queues):]
+		answer := d.run(ctx, d.scripts.heads, 0, args...)
+		after = answer.text()
+		for head := range answer.list().lists() {
+			heads = append(heads, driver.Head{Lane: driver.Lane(head.number()), Queue: head.text(), In: time.Duration(head.number()) * time.Microsecond})
+		}
+		if after == "" && len(queues) == 0 || answer.err() != nil {
+			return heads, answer.err()
+		}
+	}
 }
 
 func (d *redisDriver) Browse(ctx context.Context, query driver.Query) (driver.Page, error) {

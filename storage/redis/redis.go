@@ -3,13 +3,17 @@
 //
 // # How it works
 //
-// A partition is fifteen hashes and sorted sets, so each script can name all of its keys.
+// A partition is some hashes and sorted sets, so each script can name all of its keys.
 // They are listed in lua/lib/prelude.lua.
 //
 // The rules stay in Go. A commit is judged on the facts that usually hold. Its script checks
 // them before it writes, and otherwise returns the true ones for another try. It also returns
 // the claimed queues' heads. A second script then leases what [driver.Claim.Plan] chose,
 // unless another process has changed the queue, those deliveries or their keys' holders.
+//
+// A script holds up the whole server, so whatever grows with the messages, queues or records
+// goes in steps. Only a batch is never divided. Counts are ranges of indexes, and a claim passes
+// over expired deliveries by the thousand: see lua/lib/runs.lua.
 //
 // Every write runs between lua/lib/before_write.lua and after_write.lua, and is followed by
 // WAIT on the same connection. It is refused if too few replicas answer, or if the server

@@ -6,12 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/restante-mq/restante/internal/async"
 	"github.com/restante-mq/restante/storage/driver"
 )
+
+// stepSize is about how many deliveries, queues or records one script handles, if the work can go in steps.
+const stepSize = 250
 
 //go:embed lua
 var files embed.FS
@@ -26,12 +30,11 @@ type script struct {
 func newScript(text string) script { return script{text: text, hash: goredis.NewScript(text).Hash()} }
 
 type scripts struct {
-	inspect, create, upgrade, describe, lock, stats, adopt, drop, swapDefaults, tryWrite         script
-	catalog, updateQueue, subscribe, removeQueues                                                script
-	apply, view, claim, repair, heads, browse, find, heldKeys, freeKeys, mark, changeLane, sweep script
-	headsOf, catalogOf                                                                           script
-	readRecords, countRecords, collections, clearRecords                                         script
-	scanDeliveries, exportMessages, countOrphans, exportIDs, exportRecords, lookUp, importChunk  script
+	inspect, create, upgrade, describe, lock, stats, recount, adopt, drop, swapDefaults, tryWrite script
+	catalog, updateQueue, subscribe, removeQueues                                                 script
+	apply, view, claim, repair, heads, browse, find, heldKeys, freeKeys, mark, changeLane, sweep  script
+	readRecords, countRecords, collections, clearRecords                                          script
+	scanDeliveries, exportMessages, countOrphans, exportIDs, exportRecords, lookUp, importChunk   script
 }
 
 func loadScripts() (*scripts, error) {
@@ -42,12 +45,15 @@ func loadScripts() (*scripts, error) {
 		return string(text)
 	}
 	join := func(name string, libraries ...string) (text string) {
-		for _, library := range libraries {
+		for _, library := range strings.Fields(strings.Join(libraries, " ")) {
 			text += file("lib/" + library)
 		}
-		return text + file(name)
+		for part := range strings.FieldsSeq(name) {
+			text += file(part)
+		}
+		return text
 	}
-	read := func(name string, libraries ...string) script {
+	readAnyTime := func(name string, libraries ...string) script {
 		return newScript(join("lib/fence", "prelude") + join(name, libraries...))
 	}
 	writeAfter := func(check, name string, libraries ...string) script {
@@ -56,47 +62,53 @@ func loadScripts() (*scripts, error) {
 		s.writes = true
 		return s
 	}
-	write := func(name string, libraries ...string) script { return writeAfter("fence", name, libraries...) }
+	const rows, all = "runs deliveries damage holders", "runs deliveries damage holders new_runs spans records"
+	// Few scripts may run while the partition is part of an adoption.
+	read := func(name string, libraries ...string) script {
+		return readAnyTime(name, append([]string{"no_adoption"}, libraries...)...)
+	}
+	write := func(name string, libraries ...string) script {
+		return writeAfter("fence", name, append([]string{"no_adoption"}, libraries...)...)
+	}
 	s := &scripts{
 		inspect:        newScript(join("inspect", "prelude", "info", "replicas")),
-		create:         newScript(join("create", "prelude")),             // a write, but one that can be repeated
-		upgrade:        read("upgrade", "deliveries", "damage", "spans"), // likewise
+		create:         newScript(join("create", "prelude")), // a write, but one that can be repeated
+		upgrade:        readAnyTime("upgrade", all),          // likewise
 		swapDefaults:   newScript(file("swap_defaults")),
 		tryWrite:       writeAfter("any_partition", "try_write"),
-		describe:       read("describe", "records"),
-		lock:           write("lock"),
-		stats:          read("stats", "deliveries", "damage"),
-		adopt:          write("adopt", "deliveries", "damage", "holders", "spans", "records"),
+		describe:       readAnyTime("describe", "records"),
+		lock:           writeAfter("fence", "lock"),
+		stats:          read("stats", rows),
+		recount:        read("recount", rows),
+		adopt:          writeAfter("fence", "adopt", all),
 		drop:           write("drop"),
-		catalog:        read("catalog"),
+		catalog:        read("catalog", "info"),
 		updateQueue:    write("update_queue"),
 		subscribe:      write("subscribe"),
-		removeQueues:   write("remove_queues", "deliveries", "damage", "holders"),
-		apply:          write("apply", "deliveries", "damage", "holders", "spans", "records"),
-		view:           read("apply", "deliveries", "damage", "holders", "spans", "records"), // for a commit that has only claims
-		claim:          write("claim", "deliveries", "damage", "holders"),
-		repair:         write("repair", "deliveries", "damage", "holders"),
-		heads:          read("heads", "deliveries"),
-		headsOf:        read("heads_of", "deliveries"),
-		catalogOf:      read("catalog_of"),
-		browse:         read("browse", "deliveries", "damage"),
-		find:           read("find", "deliveries", "damage", "holders", "spans"),
-		heldKeys:       read("held_keys", "deliveries", "damage", "holders"),
-		freeKeys:       write("free_keys", "deliveries", "damage", "holders"),
+		removeQueues:   write("remove_queues", rows),
+		apply:          write("apply view", all),
+		view:           read("view", rows),
+		claim:          write("claim", rows),
+		repair:         write("repair", rows),
+		heads:          read("heads", rows),
+		browse:         read("browse", rows),
+		find:           read("find", rows, "spans"),
+		heldKeys:       read("held_keys", rows),
+		freeKeys:       write("free_keys", rows),
 		mark:           read("mark"),
-		changeLane:     write("change_lane", "deliveries", "damage", "holders"),
-		sweep:          write("sweep", "deliveries", "damage", "holders", "records"),
+		changeLane:     write("change_lane", rows),
+		sweep:          write("sweep", rows, "records"),
 		readRecords:    read("read_records", "records"),
 		countRecords:   read("count_records", "records"),
 		collections:    read("collections", "records"),
 		clearRecords:   write("clear_records", "records"),
 		scanDeliveries: read("scan_deliveries", "info"),
-		exportMessages: read("export_messages", "deliveries", "damage", "holders"),
-		countOrphans:   read("count_orphans", "deliveries"),
+		exportMessages: read("export_messages", rows),
+		countOrphans:   read("count_orphans", rows),
 		exportIDs:      read("export_ids"),
 		exportRecords:  read("export_records", "records"),
 		lookUp:         read("look_up"),
-		importChunk:    write("import", "deliveries", "damage", "holders", "spans", "records"),
+		importChunk:    write("import", all),
 	}
 	return s, errors.Join(errs...)
 }
@@ -112,10 +124,17 @@ func (d *redisDriver) run(ctx context.Context, s script, fence driver.Fence, arg
 }
 
 // runOn rechecks the server and tries again if the script finds that the server has changed.
+// It does likewise once it has finished an adoption that is in the way.
 func (d *redisDriver) runOn(ctx context.Context, keys arguments, s script, fence driver.Fence, args ...any) *reply {
 	for range maxTries {
 		rechecks := d.server.rechecks.Load()
 		answer := d.runOnce(ctx, keys, s, fence, args)
+		if unfinished, met := errors.AsType[adoptingError](answer.err()); met && d.writable {
+			if err := d.finishForAnother(ctx, unfinished.adoption); err != nil {
+				return failedReply(err)
+			}
+			continue
+		}
 		if !d.writable || !needsRecheck(answer.err()) {
 			return answer
 		}

@@ -178,6 +178,7 @@ func (m meter) fill(n int) {
 	send(text("ready"))
 
 	got := m.counts(queue)
+	got.Estimated.Oldest = false
 	m.must.Equal(counts{Ready: got.Ready, Delayed: got.Ready, Leased: got.Ready, Dead: got.Ready}, got)
 	if m.database.Vacuum != nil {
 		m.database.Vacuum()

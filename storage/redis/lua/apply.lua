@@ -1,6 +1,5 @@
--- Writes batches that were judged on assumed facts, and then reads each claim's view.
+-- Writes batches that were judged on assumed facts, and is followed by view.lua.
 -- If a fact was wrong it writes nothing, and returns 0, the true ones and where the stored IDs are.
--- Otherwise it returns 1, the time, and the views.
 
 local facts, wrong = { 0, tonumber(version), now }, false
 local function check(assumed, fact)
@@ -80,7 +79,9 @@ save(changed)
 
 -- One table is reused for every new delivery, since making one costs as much as storing it.
 local d = { attempts = 0, token = NO_TOKEN, note = '', reason = '' }
-local contents, spans, grown, rows, places, timers = {}, {}, {}, {}, {}, {}
+local contents, spans, grown, rows, places, timers, tallies, tries = {}, {}, {}, {}, {}, {}, {}, {}
+local hasRuns = redis.call('EXISTS', p.runs) == 1
+local n = 0 -- the length of rows and of places
 for _ = 1, number() do
   local id, content = text(), text()
   local size, priority, delay, at, ttl, window, count, orderKey = struct.unpack('>I8I8I8I8I8I8I8c8', text())
@@ -91,65 +92,27 @@ for _ = 1, number() do
   if count > 1 then redis.call('HSET', p.references, id, count) end
   for _ = 1, count do
     d.queue, d.key = text(), binary(nextNumber())
-    if not grown[d.queue] then ensureQueue(d.queue) end
     grown[d.queue] = (grown[d.queue] or 0) + size
     local place, timer = members(d)
-    appendPair(rows, d.key, encode(d))
-    appendPair(places, '0', place)
-    if timer then appendPair(timers, '0', timer) end
+    rows[n + 1], rows[n + 2], places[n + 1], places[n + 2], n = d.key, encode(d), '0', place, n + 2
+    if d.lane == DELAYED and hasRuns then coverByRun(d, place) end -- a ready one comes after every run
+    if timer then
+      appendPair(timers, '0', timer)
+      retally(nil, tallies, nil, talliesOf(d))
+      if triesRun(d, last) then tries[#tries + 1] = place end
+    end
   end
   appendPair(spans, id, count > 1 and binary(d.seq + 1) .. d.key or d.key)
   if window ~= 0 then remember(id, struct.pack(REMEMBERED, string.sub(content, 1, 16), now + window)) end
 end
+ensureQueues(namesOf(grown))
 callInParts('HSET', p.deliveries, rows)
 callInParts('ZADD', p.lanes, places)
 callInParts('ZADD', p.timers, timers)
+callInParts('ZADD', p.tallies, tallies)
 callInParts('HSET', p.contents, contents)
 callInParts('HSET', p.spans, spans)
 resize(grown)
+for _, place in ipairs(tries) do tryRun(place) end
 
 for _ = 1, number() do writeRecord(nextNumber) end
-
--- addRows appends to a list the deliveries at some places, each as its place and its row.
-local function addRows(list, places)
-  local rows = callInParts('HMGET', p.deliveries, keysOf(places))
-  for i = 1, #places do appendPair(list, places[i], rows[i] or '') end
-  return list
-end
-
--- holdersOf returns the order keys in two such lists that have holders, each joined to its holder.
-local function holdersOf(queue, ready, due)
-  local orderKeys, names, met, list = {}, {}, {}, {}
-  for _, rows in ipairs({ ready, due }) do
-    for i = 2, #rows, 2 do
-      local orderKey = orderKeyIn(rows[i])
-      if orderKey and not met[orderKey] then
-        orderKeys[#orderKeys + 1], names[#names + 1], met[orderKey] = orderKey, nameOfKey(queue, orderKey), true
-      end
-    end
-  end
-  for i, holder in ipairs(loadHolders(p, names)) do
-    if holder ~= NO_HOLDER then list[#list + 1] = orderKeys[i] .. holder end
-  end
-  return list
-end
-
-local reply, dueLimit = { 1, now }, number()
-for _ = 1, number() do
-  local queue, scan = text(), number()
-  local row = redis.call('HGET', p.queues, queue)
-  local q, ready, due, inFlight = decodeQueue(row), {}, {}, {}
-  if row then
-    local readyFrom, readyTo = laneOf(READY, queue)
-    local delayedFrom = laneOf(DELAYED, queue)
-    local inFlightFrom, inFlightTo = laneOf(IN_FLIGHT, queue)
-    addRows(ready, range(p.lanes, readyFrom, readyTo, scan))
-    addRows(due, range(p.lanes, delayedFrom, delayedFrom .. binary(now + 1), dueLimit))
-    addRows(due, range(p.lanes, inFlightFrom, inFlightFrom .. binary(now + 1), dueLimit))
-    if q.strict then
-      addRows(inFlight, redis.call('ZREVRANGEBYLEX', p.lanes, '(' .. inFlightTo, '(' .. inFlightFrom, 'LIMIT', 0, dueLimit))
-    end
-  end
-  reply[#reply + 1] = { row or '', ready, due, inFlight, stoppedByDead(queue, q) and 1 or 0, holdersOf(queue, ready, due) }
-end
-return reply

@@ -1,8 +1,9 @@
 -- Returns the time, whether there is more, the cursor, and each unexpired delivery of a page with its content.
 
-local from, to = laneOf(number(), text())
+local lane = number()
+local from, to = laneOf(lane, text())
 local cursor, count, bytes = text(), number(), number()
-local places = range(p.lanes, from .. cursor, to, count)
+local places = range(p.lanes, lane <= DELAYED and pastExpired(from .. cursor, to) or from .. cursor, to, count)
 local page = {}
 for _, d in ipairs((loadAt(p, places))) do
   if bytes <= 0 then return { now, 1, cursor, page } end

@@ -17,9 +17,12 @@ local lane, pending, queue, id, cursor, below, limit = number(), number() == 1, 
 local diedBy = number()
 
 -- A step that can go on from its cursor reads at most so many pages.
-local PAGE, MAX_PAGES = 1000, 20
+local PAGE, MAX_PAGES = 1000, 10
 
-local function keyAt(place) return (struct.unpack('>I8', cursorAt(place), 9)) end
+local function keyAt(place)
+  if #place < 8 then place = cursorAt(place) end -- it is damaged
+  return (struct.unpack('>I8', place, #place - 7))
+end
 
 -- pastNewer returns where to go on after a place that is too new. Within one priority, all that follow are newer still.
 local function pastNewer(lane, place)

@@ -1,9 +1,9 @@
 -- Reads messages by their deliveries' keys, up to a number of bytes. Returns the time, how many keys it got through, how many
 -- rows were unreadable, and each delivery that is still there, with the content if it is its message's first.
 
-local bytes, keys = number(), {}
+local bytes, last, keys = number(), text(), {} -- last is the ID of a message whose content the caller has
 for i = 1, number() do keys[i] = text() end
-local rows, page, damaged, last = callInParts('HMGET', p.deliveries, keys), {}, 0, nil
+local rows, page, damaged = callInParts('HMGET', p.deliveries, keys), {}, 0
 for i = 1, #keys do
   local d, content = rows[i] and (decode(keys[i], rows[i]) or salvage(p, keys[i], rows[i])), nil
   if d then

@@ -27,7 +27,7 @@ end
 -- As the first write, this is what a server that is out of memory refuses.
 local origin = reserve(numbers)
 for _, d in ipairs(deliveries) do d.seq, d.key = origin + d.seq, binary(origin + d.key) end
-for queue in pairs(grown) do ensureQueue(queue) end
+ensureQueues(namesOf(grown))
 writeRows(deliveries)
 addToSpans(deliveries)
 for _, d in ipairs(deliveries) do
@@ -35,6 +35,7 @@ for _, d in ipairs(deliveries) do
     saveHolders({ nameOfKey(d.queue, d.orderKey), d.key .. STARTED })
   end
 end
+tryRuns(deliveries)
 callInParts('HSET', p.contents, contents)
 callInParts('HSET', p.references, references)
 resize(grown)

@@ -14,6 +14,10 @@ for _ = 1, number() do
   if q.policy == policy and not q.paused and isUnused(name) then
     removed = removed + redis.call('HDEL', p.queues, name)
     redis.call('HDEL', p.sizes, name)
+    for lane = READY, DELAYED do
+      local from, to = laneOf(lane, name)
+      redis.call('ZREMRANGEBYLEX', p.runs, '(' .. from, '(' .. to)
+    end
     freeKeys(namesIn(name, '', 1000)) -- only damage leaves a holder behind
   end
 end

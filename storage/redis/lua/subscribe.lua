@@ -5,7 +5,7 @@ local name = queue .. '\0' .. pattern
 local changes
 if subscribe then
   local member = selector == '' and name or name .. '\0' .. selector
-  ensureQueue(queue)
+  ensureQueues({ queue })
   changes = redis.call('ZADD', p.subscriptions, '0', member)
   changes = changes + redis.call('ZREMRANGEBYLEX', p.subscriptions, '[' .. name, '(' .. member)
   changes = changes + redis.call('ZREMRANGEBYLEX', p.subscriptions, '(' .. member, '(' .. name .. '\1')

@@ -34,7 +34,7 @@ for _, timer in ipairs(idTimers) do
 end
 -- The timers of damaged rows are still there.
 for _, timers in ipairs({ deliveryTimers, recordTimers, idTimers }) do callInParts('ZREM', p.timers, timers) end
-removeLeftovers()
+local hasLeftovers = removeLeftovers()
 
 -- checkHolders goes on through all the holders after a repair, and returns how many it looked at.
 local function checkHolders()
@@ -47,5 +47,5 @@ local function checkHolders()
   return #names
 end
 
-local more = math.max(#deliveryTimers, #recordTimers, #idTimers, checkHolders()) == limit
+local more = math.max(#deliveryTimers, #recordTimers, #idTimers, checkHolders()) == limit or hasLeftovers
 return { more and 1 or 0, #deliveries - deadLettered, deadLettered, records }

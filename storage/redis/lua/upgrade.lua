@@ -1,4 +1,4 @@
--- Takes one step from format 1, and returns the format. It goes through the lane index, and gives each message its span.
+-- Takes one step from format 1, and returns the format. It goes through the lane index, and gives each message its span, tallies and run.
 -- Then it goes through the elapsed timers, and gives the expired lane its places. No row changes.
 -- Between the first step and the last, the first release cannot open the partition and this one does not write to it.
 
@@ -7,7 +7,7 @@ if format ~= first and format ~= upgrading then return { format } end
 ignoreMemoryLimit()
 if format == first then
   p.queues = partition(0).queues
-  redis.call('UNLINK', p.queues) -- a restore of format 1 may have left it
+  redis.call('UNLINK', p.queues, p.tallies, p.runs) -- a restore of format 1 may have left them
   callInParts('HSET', p.queues, redis.call('HGETALL', p.firstQueues))
   -- The format changes with the queues' key, since a script that fails later keeps these writes.
   redis.call('HSET', p.meta, 'format', upgrading)
@@ -29,6 +29,10 @@ else
   after = timers[limit]
 end
 addToSpans(deliveries)
+tryRuns(deliveries)
+local tallies = {}
+for _, d in ipairs(deliveries) do retally(nil, tallies, nil, d.tallies) end
+callInParts('ZADD', p.tallies, tallies)
 
 if after then
   redis.call('HSET', p.meta, 'upgraded', after)

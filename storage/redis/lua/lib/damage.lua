@@ -66,17 +66,21 @@ end
 local function noteRepairs(deliveries, vacant)
   callInParts('ZREM', p.lanes, vacant)
   for _, d in ipairs(deliveries) do
-    if d.rebuilt then redis.call('HSET', p.meta, 'strays', 1, 'checked', '') end
+    if d.rebuilt then redis.call('HSET', p.meta, 'strays', 0, 'checked', '') end
   end
 end
 
--- removeLeftovers removes those rows. Nothing points to them, so it waits until the partition has no delivery.
+-- removeLeftovers removes some of those rows, and reports whether there are more. Nothing points to them, so it
+-- waits until the partition has no delivery. The value of strays is the cursor of its scan.
 local function removeLeftovers()
-  if redis.call('HEXISTS', p.meta, 'strays') == 0 or redis.call('EXISTS', p.deliveries) == 1 then return end
-  redis.call('HDEL', p.meta, 'strays')
-  redis.call('UNLINK', p.references, p.sizes, p.spans)
+  local cursor = redis.call('HGET', p.meta, 'strays')
+  if not cursor or redis.call('EXISTS', p.deliveries) == 1 then return false end
+  redis.call('UNLINK', p.references, p.sizes, p.spans, p.tallies, p.runs)
   redis.call('ZREMRANGEBYLEX', p.timers, '[' .. DEAD_BY_ID, '(' .. REMEMBERED_TIMER)
-  for _, name in ipairs(redis.call('HKEYS', p.contents)) do
-    if not isRecordContent(name) then redis.call('HDEL', p.contents, name) end
+  local next, contents = unpack(redis.call('HSCAN', p.contents, cursor, 'COUNT', 100))
+  for i = 1, #contents, 2 do
+    if not isRecordContent(contents[i]) then redis.call('HDEL', p.contents, contents[i]) end
   end
+  if next == '0' then redis.call('HDEL', p.meta, 'strays') else redis.call('HSET', p.meta, 'strays', next) end
+  return next ~= '0'
 end

@@ -49,6 +49,28 @@ local function members(d)
   return place, timer
 end
 
+-- The tallies let stats.lua count by ranges what the lanes do not show: who is retrying, and who has expired.
+-- A delivery is doomed if it expires no later than it is due. Each kind is in the order of a time, except the last.
+local EXPIRY, EXPIRY_OF_DOOMED_WAIT, EXPIRY_OF_DOOMED_LEASE = 'E', 'W', 'L'
+local DUE_OF_RETRY, DUE_OF_DOOMED_DELAYED, DUE_OF_DOOMED_IN_FLIGHT, SEQUENCE_OF_RETRY = 'r', 'd', 'f', 's'
+local NO_TALLIES = {}
+
+-- talliesOf returns a delivery's three members there, any of which may be false. Most deliveries have none.
+local function talliesOf(d)
+  local retrying = d.lane == IN_FLIGHT and d.token == NO_TOKEN
+  if d.expires == 0 and not retrying or d.lane == DEAD then return nil end
+  local byExpiry, byDue = d.expires ~= 0 and EXPIRY, retrying and DUE_OF_RETRY
+  if byExpiry and d.expires <= d.due then
+    byExpiry = d.lane == IN_FLIGHT and not retrying and EXPIRY_OF_DOOMED_LEASE or EXPIRY_OF_DOOMED_WAIT
+    byDue = d.lane == IN_FLIGHT and DUE_OF_DOOMED_IN_FLIGHT or DUE_OF_DOOMED_DELAYED
+  end
+  return {
+    byExpiry and struct.pack('>sc1I8c8', d.queue, byExpiry, d.expires, d.key),
+    byDue and struct.pack('>sc1I8c8', d.queue, byDue, d.due, d.key),
+    retrying and struct.pack('>sc1I8c8', d.queue, SEQUENCE_OF_RETRY, d.seq, d.key),
+  }
+end
+
 -- parse reads a row by one of two layouts, as far as that goes. It returns the delivery and the
 -- position after it, or false if the row is too short.
 local function parse(key, row, plain, marked)
@@ -74,6 +96,8 @@ local function decode(key, row)
   local d, rest = parse(key, row, DELIVERY, MARKED_DELIVERY)
   if rest ~= #row + 1 then return false end
   d.place, d.timer = members(d)
+  local tallies = talliesOf(d)
+  if tallies then d.tallies = tallies end -- even a nil would make the table grow
   return d
 end
 
@@ -119,15 +143,28 @@ local function reindex(removed, added, old, new)
   if new then appendPair(added, '0', new) end
 end
 
+-- retally is reindex for what talliesOf returns.
+local function retally(removed, added, old, new)
+  if not old and not new then return end
+  old, new = old or NO_TALLIES, new or NO_TALLIES
+  for i = 1, 3 do reindex(removed, added, old[i], new[i]) end
+end
+
 -- resize adds to each named queue's size. The running total spares stats.lua a visit to every delivery.
 local function resize(changes)
-  for queue, bytes in pairs(changes) do redis.call('HINCRBY', p.sizes, queue, bytes) end
+  local queues, sizes = namesOf(changes), {}
+  for i, size in ipairs(callInParts('HMGET', p.sizes, queues)) do
+    sizes[2 * i - 1], sizes[2 * i] = queues[i], string.format('%d', (tonumber(size) or 0) + changes[queues[i]])
+  end
+  callInParts('HSET', p.sizes, sizes)
 end
 
 -- writeRows writes deliveries, and removes those marked gone. Removals come first: a server that is
 -- out of memory lets a script go on once it has written. It hands no key over: see save in holders.lua.
 local function writeRows(deliveries)
-  local oldPlaces, places, oldTimers, timers, rows, gone = {}, {}, {}, {}, {}, {}
+  if #deliveries == 0 then return end
+  local oldPlaces, places, oldTimers, timers, oldTallies, tallies, rows, gone = {}, {}, {}, {}, {}, {}, {}, {}
+  local hasRuns = redis.call('EXISTS', p.runs) == 1
   for i = 1, #deliveries do
     local d, place, timer = deliveries[i], false, false
     if d.gone then
@@ -135,16 +172,20 @@ local function writeRows(deliveries)
     else
       place, timer = members(d)
       appendPair(rows, d.key, encode(d))
+      if hasRuns and d.lane <= DELAYED and place ~= d.place then coverByRun(d, place) end
     end
     reindex(oldPlaces, places, d.place, place)
     reindex(oldTimers, timers, d.timer, timer)
+    retally(oldTallies, tallies, d.tallies, not d.gone and talliesOf(d))
   end
   callInParts('ZREM', p.lanes, oldPlaces)
   callInParts('ZREM', p.timers, oldTimers)
+  callInParts('ZREM', p.tallies, oldTallies)
   callInParts('HDEL', p.deliveries, gone)
   callInParts('HSET', p.deliveries, rows)
   callInParts('ZADD', p.lanes, places)
   callInParts('ZADD', p.timers, timers)
+  callInParts('ZADD', p.tallies, tallies)
 
   if #gone == 0 then return end
   local ids, shrunk = {}, {}

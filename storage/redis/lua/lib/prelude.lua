@@ -7,7 +7,7 @@
 local function partition(at)
   return {
     broker = KEYS[at + 1],        -- hash: the counter for keys and sequences, the number of partitions, whether a replica was seen
-    meta = KEYS[at + 2],          -- hash: format, version of the subscriptions, lock, and how far an upgrade or a repair has got
+    meta = KEYS[at + 2],          -- hash: format, version of the subscriptions, lock, and how far an upgrade, adoption or repair has got
     firstQueues = KEYS[at + 3],   -- format 1's queues; later a set, which stops the first release
     subscriptions = KEYS[at + 4], -- index: queue, NUL, pattern; then NUL and its selector, if it has one
     contents = KEYS[at + 5],      -- hash: a message's ID -> digest, content; a record's sequence -> content
@@ -23,6 +23,9 @@ local function partition(at)
     holders = KEYS[at + 15],      -- hash: queue, NUL, order key -> the holder's key, and whether it has started
     holderIndex = KEYS[at + 16],  -- index: the names in holders
     queues = KEYS[at + 17],       -- hash: name -> QUEUE
+    tallies = KEYS[at + 18],      -- index: queue, NUL, kind, a time or a sequence, key (see talliesOf)
+    ranks = KEYS[at + 19],        -- index: its keys and sequences, while another broker adopts it
+    runs = KEYS[at + 20],         -- index: a place of a ready or delayed lane, a time (see runs.lua)
   }
 end
 
@@ -58,11 +61,13 @@ local function lockOf(stored)
   return token, ends - now
 end
 
--- loadMeta returns the version of a partition's subscriptions, its format and its lock. It has owner.queues follow the format.
+-- loadMeta returns the version of a partition's subscriptions, its format, its lock and the adoption that it is part of.
+-- It has owner.queues follow the format.
 local function loadMeta(owner)
-  local version, format, lock, firstLock = unpack(redis.call('HMGET', owner.meta, 'version', 'format', 'brokerLock', 'lock'))
+  local version, format, lock, firstLock, adoption =
+    unpack(redis.call('HMGET', owner.meta, 'version', 'format', 'brokerLock', 'lock', 'adoption'))
   if format == '1' then owner.queues = owner.firstQueues end
-  return version, format, lock or firstLock
+  return version, format, lock or firstLock, adoption
 end
 
 -- shutOutFirstRelease stops the running processes of that release, which read the format only as they open. The field
@@ -76,7 +81,9 @@ end
 
 -- callInParts gives a command many arguments, in parts that fit Lua's stack, and joins the lists that it returns.
 local function callInParts(command, key, list)
+  if #list == 0 then return {} end
   local PART, all = 2000, {}
+  if #list <= PART then return redis.call(command, key, unpack(list)) end
   for first = 1, #list, PART do
     local reply = redis.call(command, key, unpack(list, first, math.min(first + PART - 1, #list)))
     if type(reply) == 'table' then
@@ -118,7 +125,19 @@ end
 -- ignoreMemoryLimit makes a write that changes nothing. A server that is out of memory lets a script go on once it has written.
 local function ignoreMemoryLimit() redis.call('HDEL', p.meta, '') end
 
-local function ensureQueue(name) redis.call('HSETNX', p.queues, name, NEW_QUEUE) end
+local function namesOf(map)
+  local names, count = {}, 0
+  for name in pairs(map) do count, names[count + 1] = count + 1, name end
+  return names
+end
+
+local function ensureQueues(names)
+  local rows = {}
+  for i, row in ipairs(callInParts('HMGET', p.queues, names)) do
+    if not row then appendPair(rows, names[i], NEW_QUEUE) end
+  end
+  callInParts('HSET', p.queues, rows)
+end
 
 -- decodeQueue takes no row as a new queue's. A row of format 1 lacks the last two bytes.
 local function decodeQueue(row)
@@ -158,4 +177,4 @@ local function rememberedDigest(id)
 end
 
 local fence = number()
-local version, format, lock = loadMeta(p)
+local version, format, lock, adoption = loadMeta(p)

@@ -4,15 +4,18 @@ local RECORD = '>I8I8' -- sequence, expires; then the topic; then NUL and the ve
 local NO_VERSION, FIRST_VERSION = binary(0), binary(1)
 
 -- A record whose row is damaged reads as one with no content, which can be set anew or removed.
-local function loadRecord(owner, name)
-  local row = redis.call('HGET', owner.records, name)
-  if not row then return nil end
+local function decodeRecord(name, row)
   if #row < 16 then return { name = name, seq = 0, expires = 0, topic = '', version = FIRST_VERSION, live = true, damaged = true } end
   local seq, expires, topic, rest = struct.unpack(RECORD .. 's', row .. '\0')
   return {
     name = name, seq = seq, expires = expires, topic = topic, live = expires == 0 or expires > now,
     version = #row == rest + 7 and string.sub(row, rest) or FIRST_VERSION,
   }
+end
+
+local function loadRecord(owner, name)
+  local row = redis.call('HGET', owner.records, name)
+  return row and decodeRecord(name, row) or nil
 end
 
 local function contentOf(owner, r) return not r.damaged and redis.call('HGET', owner.contents, binary(r.seq)) or '' end
