@@ -12,7 +12,10 @@ WITH previous AS (
 ), later AS (
   DELETE FROM restante_spans WHERE queue_id = :queue AND writer >= COALESCE((SELECT unseen_from FROM previous), 0) RETURNING *
 ), earlier AS (
-  DELETE FROM restante_spans WHERE queue_id = :queue AND writer = ANY(ARRAY(SELECT unnest(unseen) FROM previous)) RETURNING *
+  DELETE FROM restante_spans WHERE ctid = ANY (ARRAY(
+    SELECT w.ctid FROM previous, unnest(unseen) u (writer),
+      LATERAL (SELECT ctid FROM restante_spans WHERE queue_id = :queue AND writer = u.writer OFFSET 0) w))
+  RETURNING *
 )
 SELECT lane, band, MIN(first_place) AS first_place, MAX(last_place) AS last_place
 FROM (SELECT * FROM later UNION ALL SELECT * FROM earlier) taken GROUP BY lane, band;
