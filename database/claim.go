@@ -17,6 +17,8 @@ type claim struct {
 	// spans has the places to look at, and survey is read to check them.
 	spans  span.Set
 	survey mappings.ReadSpans
+	// before is when a strict queue's look began.
+	before mappings.ReadClock
 
 	// These are the commands that read the queue, with their rows. Only a strict queue needs inFlight.
 	inFlight mappings.ListInFlight

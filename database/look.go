@@ -20,15 +20,22 @@ const (
 // lookInSpans takes claims through a step that looks at their queues within c.spans.
 //
 // For a surveyed queue those are a guess, from the last claim. The spans are read after the look, in the same round trip.
-// If the guess covers them, the look has missed nothing that was committed, and otherwise it is made again.
+// If the guess covers them, the look has missed no delivery that is still in its place. Otherwise it is made again.
 func (tx *transaction) lookInSpans(ctx context.Context, claims []*claim, look func(*claim, *transaction)) error {
 	tx.addMoved()
 	if err := tx.guessSpans(ctx, claims); err != nil {
 		return err
 	}
+	checked := func(c *claim, tx *transaction) {
+		if c.before.Reset(); c.queue.strict && tx.isSurveyed(c.queue) {
+			tx.add(&c.before)
+		}
+		look(c, tx)
+		c.readSpans(tx)
+	}
 	for try := 1; len(claims) > 0; try++ {
 		started := time.Now()
-		if err := runSteps(ctx, tx, claims, func(c *claim, tx *transaction) { look(c, tx); c.readSpans(tx) }); err != nil {
+		if err := runSteps(ctx, tx, claims, checked); err != nil {
 			return err
 		}
 		share := time.Since(started) / time.Duration(len(claims))
@@ -80,7 +87,9 @@ func (c *claim) readSpans(tx *transaction) {
 func (c *claim) missedSpans(tx *transaction, try int) bool {
 	read, next := spansOf(c.survey.Rows), guessFrom(c.survey.Rows)
 	tx.noteSpans(c.queue.key, c.survey.Rows, next)
-	if c.spans.Covers(read) {
+	// A strict queue must not miss a lease that has been extended meanwhile, whose former span a survey may have dropped.
+	overtaken := len(c.before.Rows) > 0 && len(c.survey.Rows) > 0 && c.survey.Rows[0].Surveyed >= c.before.Rows[0].Now
+	if c.spans.Covers(read) && !overtaken || c.spans.Covers(wholeLanes()) {
 		return false
 	}
 	c.spans = wholeLanes()

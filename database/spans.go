@@ -29,7 +29,7 @@ func wholeLanes() span.Set {
 func (s scope) canSurvey() bool { return s.spec.SlowLook != 0 && !s.onGalera() && !s.onCitus() }
 
 // needsSpans is false if the transaction knows that the queue is not surveyed. A survey cannot start while a
-// transaction of the store is open. It does not wait for a caller's, which therefore always adds spans.
+// transaction that has checked the tables is open. It does not wait for a caller's, which therefore always adds spans.
 func (tx *transaction) needsSpans(queue int64) bool {
 	if !tx.canSurvey() {
 		return false

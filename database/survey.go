@@ -18,22 +18,24 @@ const (
 	// A survey asks whether it is still needed each time that its age has doubled, within these bounds.
 	// Asking costs a look at the whole lanes.
 	firstReview, lastReview = 10 * time.Second, 30 * time.Minute
-	// idleQueues is how many queues one transaction clears of their spans.
-	idleQueues = 100
+	// A start waits for the open writes, which take as long as a look, within these bounds.
+	shortestHold, longestHold = 100 * time.Millisecond, 10 * time.Second
 )
 
 // startSurveys has a queue surveyed if looks at it are slow. Its first spans are the whole lanes.
 func (d *sqlDriver) startSurveys(ctx context.Context, queue int64) (started bool, err error) {
+	began := time.Now()
 	slow, err := resultWithKeys(ctx, d, func(s scope) (bool, error) { return s.looksAreSlow(ctx, s.read, queue, d.spec.SlowLook) })
 	if err != nil || !slow {
 		return false, err
 	}
+	hold := mappings.HoldWrites{Wait: min(shortestHold+2*time.Since(began), longestHold).Microseconds()}
 	return true, d.write(ctx, 0, func(tx *transaction) error {
 		surveyed := mappings.ListSurveyed{Partition: tx.partition}
 		if !tx.canSurvey() {
 			return nil
 		}
-		if err := tx.run(ctx, &mappings.HoldWrites{}, &surveyed); err != nil || slices.Contains(surveyed.Rows, mappings.Key{ID: queue}) {
+		if err := tx.run(ctx, &hold, &surveyed); err != nil || slices.Contains(surveyed.Rows, mappings.Key{ID: queue}) {
 			return err
 		}
 		tx.add(&mappings.StartSurvey{Partition: tx.partition, Queue: queue})
@@ -90,8 +92,10 @@ func (d *sqlDriver) survey(ctx context.Context, queue int64) error {
 		if err != nil {
 			return err
 		}
-		taken, err := tx.takeSpans(ctx, queue, review)
-		for _, row := range taken {
+		take := mappings.TakeSpans{Queue: queue, Review: review}
+		err = tx.run(ctx, &take)
+		tx.add(&mappings.DeleteSpans{Spans: take.Rows})
+		for _, row := range take.Rows {
 			if row.Band >= 0 {
 				spans = append(spans, spanOf(row))
 			}
@@ -153,66 +157,10 @@ func (tx *transaction) narrow(ctx context.Context, queue int64, rows []mappings.
 	return spans, err
 }
 
-// takeSpans removes and returns those of a queue's spans that no open transaction is writing.
-func (tx *transaction) takeSpans(ctx context.Context, queue, review int64) ([]mappings.SpanRow, error) {
-	take := mappings.TakeSpans{Queue: queue, Review: review}
-	err := tx.run(ctx, &take)
-	tx.add(&mappings.DeleteSpans{Spans: take.Rows})
-	return take.Rows, err
-}
-
 func (tx *transaction) addSurveyed(queue int64, spans span.Set) {
 	rows := make([]mappings.SpanRow, len(spans))
 	for i := range spans {
 		rows[i] = mappings.SpanRow{Span: spans[i], Queue: queue, Band: -1 - i}
 	}
 	tx.addSpans(rows)
-}
-
-// dropIdleSpans removes spans that no queue needs: those of callers' transactions, and of surveys that have stopped.
-func (d *sqlDriver) dropIdleSpans(ctx context.Context) (more bool, err error) {
-	var emptied []int64
-	err = d.write(ctx, 0, func(tx *transaction) error {
-		emptied = nil
-		if !tx.canSurvey() {
-			return nil
-		}
-		idle := mappings.FindIdleSpans{Limit: idleQueues}
-		if err := tx.run(ctx, &idle); err != nil {
-			return err
-		}
-		more = len(idle.Rows) == idle.Limit
-		for _, queue := range idle.Rows {
-			tx.add(&mappings.DeleteSurvey{Queue: queue.ID})
-			taken, err := tx.takeSpans(ctx, queue.ID, 0)
-			if err != nil {
-				return err
-			}
-			more = more && len(taken) > 0
-			if slices.ContainsFunc(taken, func(row mappings.SpanRow) bool { return row.Band < 0 }) {
-				emptied = append(emptied, queue.ID)
-			}
-		}
-		return nil
-	})
-	for _, queue := range emptied {
-		if err == nil && d.spec.IndexesVersions {
-			err = d.dropFreeHolders(ctx, queue)
-		}
-	}
-	return more, err
-}
-
-// dropFreeHolders follows the end of a queue's surveys. Any that it misses cost only their room.
-func (d *sqlDriver) dropFreeHolders(ctx context.Context, queue int64) error {
-	for drop := (mappings.DeleteFreeHolders{Queue: queue, Limit: driver.DueLimit}); ; drop.After = slices.Max(each(drop.Rows, idOf)) {
-		err := d.write(ctx, 0, func(tx *transaction) error {
-			drop.Reset()
-			tx.add(&drop)
-			return nil
-		})
-		if err != nil || len(drop.Rows) < drop.Limit {
-			return err
-		}
-	}
 }

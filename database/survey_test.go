@@ -191,6 +191,20 @@ func TestAKeyKeepsItsOrderInASurveyedQueue(t *testing.T) {
 	})
 }
 
+// A plain send has no BEGIN on PostgreSQL, so its snapshot can be older than the start that it waited for.
+func TestASendAboveReadCommittedAddsItsSpanUnasked(t *testing.T) {
+	s := site{newEmptyDatabase(t, "postgres"), t}
+	s.config.DSN += "&default_transaction_isolation=serializable"
+	p := s.start(time.Hour)
+	p.use("q")
+	database.TakeOverSurveys(t, p.driver, "q")
+	p.send(text("alone"))
+	p.send(text("one of"), text("two"))
+	var total int
+	require.NoError(t, s.admin.QueryRow("SELECT SUM(total) FROM restante_spans").Scan(&total))
+	require.Equal(t, 3, total)
+}
+
 func TestSurveysDoNotStartBesideAWriteThatAddsNoSpans(t *testing.T) {
 	onSurveyed(t, func(t *testing.T, q surveyed) {
 		end := q.BeginWrite()

@@ -153,10 +153,10 @@ func (d *sqlDriver) makeRound(ctx context.Context) error {
 		d.surveyor.wanted[queue.ID] = true
 	}
 	d.surveyor.mu.Unlock()
-	for more := true; more && err == nil; {
-		more, err = d.dropIdleSpans(ctx)
+	if err != nil {
+		return err
 	}
-	return err
+	return d.dropIdleSpans(ctx)
 }
 
 // logSurvey leaves an outage to the calls that meet it. A survey that fails costs only time.

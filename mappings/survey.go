@@ -47,7 +47,11 @@ type AddSpansPastSnapshot AddSpans
 type AddSpansOf ExecOnKeys
 
 // HoldWrites waits until the stores' other transactions have ended, and keeps new ones waiting. See [CheckTables].
-type HoldWrites struct{ Exec }
+// PostgreSQL gives up after Wait, and MySQL after a second.
+type HoldWrites struct {
+	Exec
+	Wait int64 `db:"wait"`
+}
 
 // StartSurvey gives a queue a survey without spans. It must follow HoldWrites.
 type StartSurvey struct {
@@ -85,14 +89,14 @@ type ListPlaces struct {
 	Lane      int    `db:"lane"`
 }
 
-// TakeSpans gives those of a queue's spans that are not locked, and dates its survey. DeleteSpans must follow.
+// TakeSpans gives a queue's committed spans, and dates its survey. DeleteSpans must follow.
 type TakeSpans struct {
 	Query[SpanRow]
 	Queue  int64 `db:"queue"`
 	Review int64 `db:"review"`
 }
 
-// DeleteSpans removes spans that have been taken.
+// DeleteSpans removes spans that have been taken. It must travel with the commit, since a caller's transaction would wait for it.
 type DeleteSpans AddSpans
 
 // FindIdleSpans gives the keys of the queues, of any partition, that have spans and are not surveyed.

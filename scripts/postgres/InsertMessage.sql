@@ -1,4 +1,5 @@
 -- The insert may be a transaction by itself, so it asks for a durable commit. That condition always holds.
+-- It then has the server's default isolation, and above read committed its check may not have seen surveys start.
 WITH stored AS (
   INSERT INTO restante_messages (partition_id, id, digest, refs, envelope, body)
   VALUES (:partition, :id, :digest, 1, :envelope, :body)
@@ -9,4 +10,5 @@ WITH stored AS (
   RETURNING place
 )
 INSERT INTO restante_spans (queue_id, lane, band, first_place, last_place, total)
-SELECT :queue, 0, place >> 56, place, place, 1 FROM placed WHERE cardinality((SELECT CAST(:surveyed AS bigint[]))) > 0;
+SELECT :queue, 0, place >> 56, place, place, 1 FROM placed
+WHERE cardinality((SELECT CAST(:surveyed AS bigint[]))) > 0 OR current_setting('transaction_isolation') <> 'read committed';

@@ -21,5 +21,5 @@ WITH stored AS (
 )
 INSERT INTO restante_spans (queue_id, lane, band, first_place, last_place, total)
 SELECT queue_id, lane, place >> 56, MIN(place), MAX(place), COUNT(*) FROM placed
-WHERE cardinality((SELECT CAST(:surveyed AS bigint[]))) > 0 AND queue_id = ANY(ARRAY(SELECT {unnest :surveyed AS bigint[]}))
+WHERE (SELECT current_setting('transaction_isolation') <> 'read committed') OR queue_id = ANY(ARRAY(SELECT {unnest :surveyed AS bigint[]}))
 GROUP BY 1, 2, 3;
