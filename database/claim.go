@@ -98,23 +98,24 @@ func (c *claim) readHead(tx *transaction) {
 	}
 	if c.queue.strict {
 		c.inFlight = mappings.ListInFlight{Partition: partition, Queue: queue, Spans: c.spans.In(driver.Ready, driver.InFlight), Limit: driver.DueLimit}
-		tx.add(&c.inFlight)
+		tx.addLook(c.queue, inFlightStops(c.spans), &c.inFlight)
 	}
+	var looks []mappings.Command
 	if c.Scan > 0 {
 		c.ready = mappings.LockReady{Partition: partition, Queue: queue, Spans: c.spans.In(driver.Ready), Limit: c.Scan}
 		c.ready.Rows = make([]mappings.Delivery, 0, c.Scan)
-		tx.add(&c.ready)
+		looks = append(looks, &c.ready)
 	}
 	c.state = readQueue(partition, queue, c.spans)
-	tx.add(&c.state)
+	tx.addLook(c.queue, headStops(c.spans), append(looks, &c.state)...)
 }
 
 // findDue looks for delays, back-offs and leases that have ended, if readHead saw that there are any.
 func (c *claim) findDue(tx *transaction) {
 	if state := c.state.Rows[0]; state.Due != 0 && !c.passed() {
-		spans := c.spans.In(driver.Delayed, driver.InFlight)
+		spans := c.spans.In(driver.Delayed, driver.InFlight).Between(span.Start, state.Now)
 		c.dueKeys = mappings.FindDue{Partition: tx.partition, Queue: c.queue.key, Spans: spans, Now: state.Now, Limit: driver.DueLimit}
-		tx.add(&c.dueKeys)
+		tx.addLook(c.queue, stopsAfter(spans), &c.dueKeys)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/restante-mq/restante/database/internal/span"
 	"github.com/restante-mq/restante/mappings"
 	"github.com/restante-mq/restante/storage/driver"
 )
@@ -73,7 +74,8 @@ func (c *claim) readSkipped(tx *transaction) {
 	if c.passed() {
 		k.turns.Rows = c.pass.unexpired.Rows
 	} else {
-		tx.add(&k.turns)
+		k.turns.Spans = span.Set(k.turns.Spans).Between(span.Start, k.turns.Before-1)
+		tx.addLook(c.queue, stopsAfter(k.turns.Spans), &k.turns)
 	}
 	locked := index(c.due.Rows, func(row *mappings.Delivery) int64 { return row.ID })
 	k.skipped.Keys = slices.DeleteFunc(slices.Clone(c.due.Keys), func(key int64) bool { return locked[key] != nil })

@@ -160,7 +160,10 @@ func (h *handOver) findFirst(tx *transaction) {
 		}
 	}
 	if len(h.first.From) > 0 {
-		tx.add(&h.first)
+		stops := each(h.first.From, func(from mappings.BlockedFrom) mappings.Stop {
+			return mappings.Stop{Lane: int(driver.Blocked), Place: from.OrderKey*blockedStep + (blockedStep - 1)}
+		})
+		tx.addLook(tx.lastSeen(h.queue), stops, &h.first)
 	}
 }
 
@@ -183,7 +186,7 @@ func (h *handOver) write(tx *transaction) {
 	locked := index(h.next.Rows, func(row *mappings.Delivery) int64 { return row.ID })
 	var promoted []int64
 	successors := holders{}
-	if tx.spec.IndexesVersions && tx.surveyor.guess(h.queue) != nil {
+	if tx.spec.IndexesVersions && tx.lastSeen(h.queue).surveyed {
 		for _, key := range h.freed {
 			successors[key] = mappings.Holder{OrderKey: key, Delivery: free}
 		}

@@ -73,7 +73,7 @@ func (s scope) findInSpans(ctx context.Context, row *mappings.Heads) error {
 	}
 	ready, delayed, owed := first(driver.Ready, spans), first(driver.Delayed, spans), first(laneOwed, spans)
 	inFlight := first(driver.InFlight, spans.Between(span.Start, horizon))
-	if err := s.read(ctx, ready, delayed, owed, inFlight); err != nil {
+	if err := s.listAlone(ctx, row.Surveyed, ready, delayed, owed, inFlight); err != nil {
 		return err
 	}
 	row.Ready, row.Delayed, row.Owed, row.InFlight = placeIn(ready), placeIn(delayed), placeIn(owed), placeIn(inFlight)

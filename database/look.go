@@ -54,6 +54,11 @@ func (tx *transaction) lookInSpans(ctx context.Context, claims []*claim, look fu
 
 func (s scope) isSurveyed(queue queueRef) bool { return queue.surveyed && s.canSurvey() }
 
+// lastSeen tells whether the last claim found a queue surveyed. Only speed may depend on that.
+func (s scope) lastSeen(queue int64) queueRef {
+	return queueRef{key: queue, surveyed: s.surveyor.guess(queue) != nil}
+}
+
 // guessSpans takes a round trip only for a surveyed queue that has not been claimed lately.
 func (tx *transaction) guessSpans(ctx context.Context, claims []*claim) error {
 	var unknown []*claim
@@ -127,7 +132,7 @@ func guessFrom(rows []mappings.SurveyedSpan) span.Set {
 // readQueue returns the command that reads a queue's state. Without spans it tells only the policy.
 func readQueue(partition, queue int64, spans span.Set) mappings.ReadQueue {
 	return mappings.ReadQueue{
-		Partition: partition, Queue: queue,
+		Partition: partition, Queue: queue, OwedTo: span.End,
 		DelayedFrom: spans.In(driver.Delayed).First(), InFlightFrom: spans.In(driver.InFlight).First(), OwedFrom: spans.In(laneOwed).First(),
 	}
 }

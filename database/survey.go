@@ -142,10 +142,9 @@ func (tx *transaction) narrow(ctx context.Context, queue int64, rows []mappings.
 		}
 		if len(within) > 0 {
 			lists = append(lists, tx.listPlaces(queue, lane, within, surveyPlaces))
-			tx.add(lists[len(lists)-1])
 		}
 	}
-	err := tx.run(ctx)
+	err := tx.list(ctx, queue, lists)
 	for _, list := range lists {
 		for _, place := range list.Rows {
 			spans = append(spans, mappings.Span{Lane: list.Lane, First: place.ID, Last: place.ID})

@@ -150,7 +150,7 @@ func Catalogue() []Command {
 		&ListTurns{}, &PeekDeliveries{}, &MarkDeliveriesOwed{}, &AddOwed{}, &SnoozeDeliveries{},
 
 		&ReadSpans{}, &AddSpans{}, &AddSpansPastSnapshot{}, &AddSpansOf{}, &TakeSpans{}, &DeleteSpans{}, &FindIdleSpans{}, &ListPlaces{},
-		&HoldWrites{}, &StartSurvey{}, &StopSurvey{}, &ListSurveyed{}, &LockSurvey{}, &DeleteSurvey{},
+		&HoldWrites{}, &StartSurvey{}, &StopSurvey{}, &ListSurveyed{}, &LockSurvey{}, &DeleteSurvey{}, &InsertStops{},
 
 		&LockRecords{}, &LockRecordsBySeq{}, &FindRecord{}, &ListRecords{}, &ListTopicRecords{}, &ReadRecords{},
 		&InsertRecords{}, &UpdateRecord{}, &DeleteRecords{}, &LockExpiredRecords{},

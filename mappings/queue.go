@@ -62,10 +62,11 @@ type ReadQueue struct {
 	Query[QueueState]
 	Partition int64 `db:"partition"`
 	Queue     int64 `db:"queue"`
-	// A dialect that has surveys looks at no earlier places than these.
+	// A dialect that has surveys looks only within these places.
 	DelayedFrom  int64 `db:"delayed_from"`
 	InFlightFrom int64 `db:"in_flight_from"`
 	OwedFrom     int64 `db:"owed_from"`
+	OwedTo       int64 `db:"owed_to"`
 }
 
 // LockQueue makes a queue's claims and hand-overs run one at a time, if it is strict or they meet order keys.

@@ -107,3 +107,19 @@ type FindIdleSpans struct {
 
 // DeleteSurvey removes a queue's survey, if it has one.
 type DeleteSurvey StopSurvey
+
+// Stop is a row in a lane that ends a scan. Its place counts from the present time if FromNow is 1.
+type Stop struct {
+	Key     int64 `db:"key"`
+	Lane    int   `db:"lane"`
+	Place   int64 `db:"place"`
+	FromNow int   `db:"from_now"`
+}
+
+// InsertStops stores stops as deliveries with negative keys. The same transaction must delete them.
+type InsertStops struct {
+	Exec
+	Partition int64  `db:"partition"`
+	Queue     int64  `db:"queue"`
+	Stops     []Stop `db:"stops"`
+}

@@ -42,18 +42,19 @@ func Dialect() *database.Dialect { return database.NewDialect(spec(checkDSN, con
 
 func spec(check func(string) (string, error), connect func(context.Context, string) (engine.Pool, error)) engine.Spec {
 	return engine.Spec{
-		Name:          "MySQL",
-		Syntax:        syntax(),
-		ReadsBackKeys: true,
-		LocksGaps:     true,
-		SlowLook:      2 * time.Millisecond,
-		Replication:   replication,
-		Migrations:    migrations,
-		CheckDSN:      check,
-		Connect:       connect,
-		Inspect:       engine.Require("autocommit", "1", "autocommit=1"),
-		Hazards:       hazards(),
-		Classify:      classify,
+		Name:           "MySQL",
+		Syntax:         syntax(),
+		ReadsBackKeys:  true,
+		LocksGaps:      true,
+		OverrunsRanges: true,
+		SlowLook:       2 * time.Millisecond,
+		Replication:    replication,
+		Migrations:     migrations,
+		CheckDSN:       check,
+		Connect:        connect,
+		Inspect:        engine.Require("autocommit", "1", "autocommit=1"),
+		Hazards:        hazards(),
+		Classify:       classify,
 	}
 }
 

@@ -45,6 +45,8 @@ type Spec struct {
 	TracelessCommit bool
 	// IndexesVersions is true if each version of a row has index entries of its own, which a look-up by key steps over.
 	IndexesVersions bool
+	// OverrunsRanges is true if a scan goes on past the end of its range for as long as the entries are dead.
+	OverrunsRanges bool
 	// SlowLook is how long a look at a queue's first places may take before the queue is surveyed. It is 0 if the dialect has no surveys.
 	SlowLook time.Duration
 

@@ -1,0 +1,1 @@
+-- Most engines stop at the end of a range.
