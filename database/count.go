@@ -74,25 +74,52 @@ func (d *sqlDriver) estimateQueues(ctx context.Context, partition int64) ([]driv
 	if tallies == nil {
 		return nil, err
 	}
+	if err := d.readOldest(ctx, partition, tallies); err != nil {
+		return nil, err
+	}
+	stats := statsOf(queues, nil)
+	for i, queue := range queues {
+		if tally := tallies[queue.ID]; tally != nil {
+			driver.AddCounts(&stats[i], &tally.QueueStats)
+			stats[i].OldestEnvelope = tally.OldestEnvelope
+		}
+	}
+	return stats, nil
+}
+
+// readOldest fills in the envelopes. In a queue that is being drained the oldest has gone by now, and the next in line stands for it.
+func (d *sqlDriver) readOldest(ctx context.Context, partition int64, tallies map[int64]*census.Tally) error {
 	var oldest mappings.ReadEnvelopes
 	for _, tally := range tallies {
 		oldest.Seqs = append(oldest.Seqs, tally.Oldest)
 	}
 	if err := d.read(ctx, &oldest); err != nil {
-		return nil, err
+		return err
 	}
-	envelopes, stats := index(oldest.Rows, func(row *mappings.Envelope) int64 { return row.Seq }), statsOf(queues, nil)
-	for i, queue := range queues {
-		if tally := tallies[queue.ID]; tally != nil {
-			driver.AddCounts(&stats[i], &tally.QueueStats)
-			if row := envelopes[tally.Oldest]; row != nil {
-				stats[i].OldestEnvelope = row.Envelope
-			} else if tally.Oldest != 0 { // it has gone since
-				stats[i].Estimated.Oldest = true
-			}
+	var next []*mappings.ReadNextEnvelope
+	envelopes := index(oldest.Rows, func(row *mappings.Envelope) int64 { return row.Seq })
+	for queue, tally := range tallies {
+		if row := envelopes[tally.Oldest]; row != nil {
+			tally.OldestEnvelope = row.Envelope
+		} else if tally.Oldest != 0 {
+			tally.Estimated.Oldest, next = true, append(next, &mappings.ReadNextEnvelope{Partition: partition, Queue: queue})
 		}
 	}
-	return stats, nil
+	err := readEach(ctx, d.read, next)
+	for _, read := range next {
+		for _, row := range read.Rows {
+			tallies[read.Queue].OldestEnvelope = row.Envelope
+		}
+	}
+	return err
+}
+
+// readEach runs commands of one type, if there are any.
+func readEach[C mappings.Command](ctx context.Context, read runner, commands []C) error {
+	if len(commands) == 0 {
+		return nil
+	}
+	return read(ctx, each(commands, func(command C) mappings.Command { return command })...)
 }
 
 // beginCensus reads the queues, and what a census of them starts from.
@@ -171,7 +198,7 @@ func (d *sqlDriver) Collections(ctx context.Context, p driver.Partition) ([]driv
 			reads := each(seqs, func(r census.Range) *mappings.SampleRecords {
 				return &mappings.SampleRecords{Partition: partition.ID, Collection: []byte(collection), First: r.From, Beyond: r.To, Limit: limit}
 			})
-			err := d.read(ctx, each(reads, func(read *mappings.SampleRecords) mappings.Command { return read })...)
+			err := readEach(ctx, d.read, reads)
 			for _, read := range reads {
 				for _, row := range read.Rows {
 					visit(&census.Record{Seq: row.Seq, Size: row.Size, Expired: row.Live == 0})

@@ -85,6 +85,13 @@ type Envelope struct {
 // ReadEnvelopes gives those of the messages that are still there.
 type ReadEnvelopes BySeqs[Envelope]
 
+// ReadNextEnvelope gives that of the head of a queue's ready lane, unless it has expired.
+type ReadNextEnvelope struct {
+	Query[Envelope]
+	Partition int64 `db:"partition"`
+	Queue     int64 `db:"queue"`
+}
+
 // Collection counts some records of one. Total and Bytes leave out those that have expired.
 type Collection struct {
 	Name    []byte `db:"collection"`

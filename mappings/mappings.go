@@ -160,8 +160,8 @@ func Catalogue() []Command {
 		&ListLocations{}, &RescheduleDelivery{}, &DeleteCancelledMessage{}, &NarrowMessageGap{}, &NarrowRecordGap{},
 		&FindRecords{}, &CountRecords{}, &CountTopicRecords{},
 
-		&CountDeliveries{}, &SkipDeliveries{}, &FindAnyExpired{}, &SampleDeliveries{}, &ReadSections{}, &ReadEnvelopes{},
-		&CountCollections{}, &SampleRecords{},
+		&CountDeliveries{}, &SkipDeliveries{}, &FindAnyExpired{}, &SampleDeliveries{}, &ReadSections{},
+		&ReadEnvelopes{}, &ReadNextEnvelope{}, &CountCollections{}, &SampleRecords{},
 
 		&ScanMessages{}, &ScanDeliveries{}, &CountOrphans{}, &ReadWholeMessages{}, &ListIDs{},
 		&FindNextCollection{}, &ReadAnyRecords{}, &RestoreRecord{},

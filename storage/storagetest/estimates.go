@@ -113,6 +113,26 @@ func (f estimates) CoverEachStateAndHideNoneBehindAnother() {
 	f.compare()
 }
 
+func (f estimates) KeepTheAgeOfAQueueThatIsBeingDrained() {
+	f.reopen()
+	f.sendMany(queue, 3*many, aged(2))
+	drained := make(chan error, 1)
+	go func() {
+		var err error
+		for taken := 0; taken < 30 && err == nil; taken++ {
+			var held []*storage.Delivery
+			if held, err = f.store.Receive(f.ctx, queue); len(held) > 0 {
+				err = held[0].Ack(f.ctx)
+			}
+		}
+		drained <- err
+	}()
+	for len(drained) == 0 {
+		statistics(f).expectOldest(queue, 2)
+	}
+	f.must.NoError(<-drained)
+}
+
 func (f estimates) NeverBoundAPurge() {
 	f.reopen()
 	f.sendMany(queue, 2*many+1, sized(1))

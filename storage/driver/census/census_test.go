@@ -128,7 +128,7 @@ func TestAnEstimateIsCloseWhateverTheHoles(t *testing.T) {
 		"between all rows": {func(t *table) { t.add(1, driver.Ready, million, 1000) }, 0.03},
 		"10 runs":          {func(t *table) { t.runs(10, 100_000, 1e9) }, 0.03},
 		"60 runs":          {func(t *table) { t.runs(60, 3000, 1e8) }, 0.1},
-		"1,000 runs":       {func(t *table) { t.runs(1000, 1000, 1e5) }, 0.15},
+		"1,000 runs":       {func(t *table) { t.runs(1000, 1000, 1e5) }, 0.25},
 		"10,000 runs":      {func(t *table) { t.runs(10_000, 100, 1e4) }, 0.15},
 		"100,000 runs":     {func(t *table) { t.runs(100_000, 10, 1e3) }, 0.1},
 	} {

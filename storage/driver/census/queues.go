@@ -69,14 +69,11 @@ func (index sections) of(row *Row) *section {
 
 // Tallies counts each queue that has deliveries. It returns nil if so many are in small lanes that counting all costs no more.
 func (d *Deliveries) Tallies() (map[int64]*Tally, error) {
-	all, err := d.lookAtEach()
+	all, err := d.lookAndSample()
 	if err != nil {
 		return nil, err
 	}
 	large := unfinished(all)
-	if err := d.sample(large); err != nil {
-		return nil, err
-	}
 	slices.SortStableFunc(large, func(a, b *section) int { return cmp.Compare(a.sampled.total(), b.sampled.total()) })
 	if 3*sampledIn(upTo(d.small(), large)) > sampledIn(large) {
 		return nil, nil //nolint:nilnil // as documented
@@ -106,12 +103,33 @@ func sampledIn(list []*section) (total int) {
 	return total
 }
 
-// lookAtEach cuts the lanes into sections, and reads the first deliveries of each.
-func (d *Deliveries) lookAtEach() ([]*section, error) {
-	var all, bands []*section
+// lookAndSample cuts the lanes into sections, and finds out which are large.
+func (d *Deliveries) lookAndSample() ([]*section, error) {
+	var fronts, others []*section
 	for _, head := range d.Heads {
-		all = append(all, sectionsOf(head, d.Now)...)
+		for _, s := range sectionsOf(head, d.Now) {
+			// The head of a ready lane tells its oldest, so the sample may spare a look at it.
+			if s.first && s.Lane == driver.Ready && !d.AnyExpired {
+				fronts, s.read.Oldest = append(fronts, s), head.Place%bandWidth
+			} else {
+				others = append(others, s)
+			}
+		}
 	}
+	others, err := d.look(others)
+	if err != nil {
+		return nil, err
+	}
+	all := slices.Concat(fronts, others)
+	if err := d.sample(unfinished(all)); err != nil {
+		return nil, err
+	}
+	return all, d.read(slices.DeleteFunc(fronts, func(s *section) bool { return s.met > firstLook }), firstLook)
+}
+
+// look reads the first deliveries of each section. One that has more, and several priorities, gives way to its bands.
+func (d *Deliveries) look(all []*section) ([]*section, error) {
+	var bands []*section
 	if err := d.read(all, firstLook); err != nil {
 		return nil, err
 	}
@@ -154,13 +172,14 @@ func (d *Deliveries) sample(list []*section) error {
 	return sampler[Row]{read: d.ReadKeys, key: func(row *Row) int64 { return row.Key }, visit: func(row *Row, weight int) {
 		if s := index.of(row); s != nil {
 			s.sampled.Add(&row.Delivery, d.Now, weight)
+			s.met++
 		}
 	}}.sample(d.Windows, Range{1, d.MiddleKey}, Range{d.MiddleKey, newest}, Range{newest, d.LastKey + 1})
 }
 
 // countSmall tries the sections that the sample may have overrated, from the smallest, until more is wasted than gained.
 func (d *Deliveries) countSmall(ascending []*section) error {
-	const firstBatch, largestBatch = 8, 256
+	const firstBatch, largestBatch = 4, 256
 	rest := upTo(4*d.small()+2*sampledIn(ascending)/d.Windows, ascending)
 	for batch, credit := firstBatch, firstBatch; len(rest) > 0 && credit > 0; batch = min(credit, largestBatch) {
 		tried := rest[:min(batch, len(rest))]

@@ -29,8 +29,9 @@ type section struct {
 	// read counts its first deliveries, which are all of them if it is whole.
 	read  Tally
 	whole bool
-	// sampled is its share of the sample.
+	// sampled is its share of the sample, which has met so many of its deliveries.
 	sampled Tally
+	met     int
 }
 
 // sectionsOf cuts a lane at the present, or after its head's priority.
