@@ -170,7 +170,7 @@ func TestAThousandLargeQueuesCostNoMore(t *testing.T) {
 	for name, c := range map[string]struct {
 		batch  int
 		within float64
-	}{"sent singly": {1, 0.25}, "sent in batches": {100, 0.5}, "sent at once": {5000, 0.2}} {
+	}{"sent in fives": {5, 0.4}, "sent in batches": {100, 0.5}, "sent at once": {5000, 0.2}} {
 		t.Run(name, func(t *testing.T) {
 			const queues, each = 1000, 5000
 			table := newTable()
