@@ -48,11 +48,25 @@ func (v *vacuum) run(ctx context.Context, db *database, log *slog.Logger) {
 	statements := db.render(nil, &mappings.Vacuum{})
 	for len(statements) > 0 && async.Wait(ctx, v.wanted) {
 		started := time.Now()
-		if err := db.once(ctx, engine.ForReading, statements); err != nil && ctx.Err() == nil {
+		err := db.once(ctx, engine.ForReading, statements)
+		if err == nil {
+			err = db.vacuumMessages(ctx)
+		}
+		if err != nil && ctx.Err() == nil {
 			log.WarnContext(ctx, "cannot vacuum", "error", err)
 		}
 		if !async.Sleep(ctx, vacuumRest*time.Since(started)) {
 			return
 		}
 	}
+}
+
+// vacuumMessages waits until it is worth its cost, which grows with the backlog. Dead messages
+// only take up space: no claim steps over them.
+func (db *database) vacuumMessages(ctx context.Context) error {
+	var bloat mappings.FindBloat
+	if err := db.once(ctx, engine.ForReading, db.render(nil, &bloat)); err != nil || len(bloat.Rows) == 0 {
+		return err
+	}
+	return db.once(ctx, engine.ForReading, db.render(nil, &mappings.VacuumMessages{}))
 }

@@ -118,7 +118,8 @@ func (q *Query[R]) Reset() { q.Rows = nil }
 func Catalogue() []Command {
 	return []Command{
 		&Begin{}, &Tune{}, &Commit{}, &Rollback{}, &Savepoint{}, &ReleaseSavepoint{}, &RollbackToSavepoint{},
-		&ReadClock{}, &ReadSettings{}, &ReadDurability{}, &ReadReplication{}, &ReadTimeline{}, &Listen{}, &Notify{}, &Vacuum{},
+		&ReadClock{}, &ReadSettings{}, &ReadDurability{}, &ReadReplication{}, &ReadTimeline{}, &Listen{}, &Notify{},
+		&Vacuum{}, &FindBloat{}, &VacuumMessages{},
 		&ReadServer{}, &PrepareSession{}, &ReadProgress{},
 		&BorrowSession{}, &ReturnSession{}, &AdaptSession{}, &RestoreSession{},
 		&LocateTables{}, &JoinTransaction{}, &LockFile{}, &RestoreLastKey{},

@@ -121,6 +121,12 @@ type RestoreLastKey struct {
 // Vacuum clears away dead rows, outside any transaction, where the engine leaves them.
 type Vacuum struct{ Exec }
 
+// FindBloat gives a row if the dead messages are a fifth as many as the live ones, or more.
+type FindBloat struct{ Query[Key] }
+
+// VacuumMessages is Vacuum for the messages, which that leaves out.
+type VacuumMessages struct{ Exec }
+
 // Listen subscribes the connection to notifications, where there are any.
 type Listen struct{ Exec }
 

@@ -1,0 +1,1 @@
+VACUUM (SKIP_LOCKED, TRUNCATE false, INDEX_CLEANUP true) restante_messages;

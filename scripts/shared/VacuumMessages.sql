@@ -1,0 +1,1 @@
+-- Most engines clear away dead rows promptly by themselves.
