@@ -14,15 +14,22 @@ func (d *sqlDriver) Catalog(ctx context.Context, filter driver.QueueFilter) (dri
 }
 
 func (s scope) catalog(ctx context.Context, run runner, filter driver.QueueFilter) (driver.Catalog, error) {
-	partition, err := s.readPartition(ctx, run, 0)
+	// The version is read first, in the same round trip as the queues.
+	partition := mappings.ReadPartition{Partition: s.partition}
+	first := []mappings.Command{&partition}
+	queues, subscriptions, err := listQueues(ctx, func(ctx context.Context, commands ...mappings.Command) error {
+		commands, first = append(first, commands...), nil
+		return run(ctx, commands...)
+	}, s.partition, filter)
+	if first != nil {
+		err = run(ctx, first...)
+	}
 	if err != nil {
 		return driver.Catalog{}, err
+	} else if len(partition.Rows) == 0 {
+		return driver.Catalog{}, errStaleKey()
 	}
-	queues, subscriptions, err := listQueues(ctx, run, s.partition, filter)
-	if err != nil {
-		return driver.Catalog{}, err
-	}
-	return driver.Catalog{Version: partition.SubscriptionsVersion, Queues: each(queues, func(row mappings.Queue) driver.Queue {
+	return driver.Catalog{Version: partition.Rows[0].SubscriptionsVersion, Queues: each(queues, func(row mappings.Queue) driver.Queue {
 		q := driver.Queue{Name: string(row.Name), Policy: policyOf(row.Policy), Paused: row.Paused != 0}
 		for _, subscription := range subscriptions[row.ID] {
 			driver.AppendSubscription(&q, string(subscription.Pattern), string(subscription.Selector))

@@ -3,6 +3,7 @@ package dashboard
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -69,7 +70,11 @@ func (d *dashboard) sampleRegularly(ctx context.Context) {
 	before, since := d.store.Activity(), time.Now()
 	for {
 		limited, cancel := context.WithTimeout(ctx, sampleInterval/2)
-		count := d.queueCounts.Sample(limited)
+		get := d.queueCounts.Get
+		if maps.Equal(before.Queues, d.store.Activity().Queues) {
+			get = d.queueCounts.Sample
+		}
+		count := get(limited)
 		cancel()
 		activity, now := d.store.Activity(), time.Now()
 		if !count.At.IsZero() {
@@ -101,7 +106,12 @@ func pointsOf(stats []storage.QueueStats, before, after map[string]storage.Queue
 		add(name, redelivered, float32(now.Redelivered-then.Redelivered)/seconds)
 		add(name, deadLettered, float32(now.DeadLettered-then.DeadLettered)/seconds)
 	}
-	for _, q := range slices.SortedFunc(slices.Values(stats), func(a, b storage.QueueStats) int { return b.Ready + b.Dead - a.Ready - a.Dead }) {
+	longest := make([]*storage.QueueStats, len(stats))
+	for i := range stats {
+		longest[i] = &stats[i]
+	}
+	slices.SortFunc(longest, func(a, b *storage.QueueStats) int { return b.Ready + b.Dead - a.Ready - a.Dead })
+	for _, q := range longest {
 		add(q.Name, pending, float32(q.Ready+q.Leased+q.Delayed))
 		add(q.Name, dead, float32(q.Dead))
 		if e := q.Estimated; e.Ready || e.Leased || e.Delayed {

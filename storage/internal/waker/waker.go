@@ -41,6 +41,7 @@ func (w Waker) Poll(ctx context.Context) {
 	interval, nextDue := shortestInterval, committer.Forever
 	var lull driver.Lull
 	var all census
+	var rested time.Time
 	for ctx.Err() == nil {
 		if !w.Committer.HasReceivers() {
 			async.Wait(ctx, w.Committer.Waiting)
@@ -54,12 +55,15 @@ func (w Waker) Poll(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
+		if rest := time.Until(rested); rest > 0 {
+			async.Sleep(ctx, rest)
+		}
 		nextDue = committer.Forever
 		if ctx.Err() == nil && w.Committer.HasReceivers() {
 			startListening()
 			started := time.Now()
 			nextDue, lull = w.pollOnce(ctx, &all)
-			async.Sleep(ctx, min(4*time.Since(started), w.PollInterval)) // so polling takes a fifth of the time at most
+			rested = time.Now().Add(min(4*time.Since(started), w.PollInterval)) // so polling takes a fifth of the time at most
 		}
 	}
 }

@@ -18,6 +18,8 @@ const (
 	minHeadroom   = 24 << 20
 	memorySamples = 20
 	memoryPeriod  = 100 * time.Millisecond
+	// calmPeriod takes its place while less than a quarter of the least limit is in use.
+	calmPeriod = time.Second
 )
 
 // limitMemory keeps adjusting the runtime's soft memory limit, unless GOMEMLIMIT has set one. By
@@ -39,7 +41,11 @@ func limitMemory(memoryLimit int64) (stop func()) {
 			inUse := slices.Min(recent[:min(n+1, memorySamples)])
 			headroom := min(inUse/3, max(minHeadroom, sumOf("/gc/scan/total:bytes")))
 			debug.SetMemoryLimit(max(least, inUse+headroom))
-			async.Sleep(ctx, memoryPeriod)
+			period := memoryPeriod
+			if recent[n%memorySamples] < least/4 {
+				period = calmPeriod
+			}
+			async.Sleep(ctx, period)
 		}
 	})
 }
