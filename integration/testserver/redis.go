@@ -43,6 +43,7 @@ func askRedis(ctx context.Context, url string, args ...any) error {
 	if err := dial(ctx, options.Addr); err != nil {
 		return err
 	}
+	options.ReadTimeout = patience // emptying millions of messages takes longer than the default
 	client := redis.NewClient(options)
 	if err := errors.Join(client.Do(ctx, args...).Err(), client.Close()); err != nil {
 		return fmt.Errorf("%v: %w", args, err)
