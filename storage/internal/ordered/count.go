@@ -8,8 +8,8 @@ import (
 	"github.com/restante-mq/restante/storage/driver/census"
 )
 
-// sampleWindows is [census.Deliveries.Windows].
-const sampleWindows = 2000
+// A sample has leastWindows, and one more for each lane up to mostWindows. In a file, each costs the read of a block.
+const leastWindows, mostWindows = 750, 2000
 
 // tallies has those of the queues, by their numbers.
 type tallies = map[int64]*census.Tally
@@ -92,9 +92,11 @@ func (t *tx) estimate(limit census.Limit) tallies {
 	if middle == 0 {
 		return nil
 	}
+	heads := t.laneHeads()
 	deliveries := census.Deliveries{
-		Limit: limit, Now: t.now, Heads: t.laneHeads(), AnyExpired: len(t.keys(upTo(t.prefix+deliveryExpiryTable, t.now), 1)) > 0,
-		MiddleKey: middle, LastKey: t.below(driver.Step{}), Windows: sampleWindows, ReadKeys: t.sampleDeliveries, ReadSections: t.readSections,
+		Limit: limit, Now: t.now, Heads: heads, AnyExpired: len(t.keys(upTo(t.prefix+deliveryExpiryTable, t.now), 1)) > 0,
+		MiddleKey: middle, LastKey: t.below(driver.Step{}), Windows: min(leastWindows+len(heads), mostWindows),
+		ReadKeys: t.sampleDeliveries, ReadSections: t.readSections,
 	}
 	counted, err := deliveries.Tallies()
 	t.fail(err)
