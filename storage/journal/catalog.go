@@ -92,7 +92,7 @@ func (d *journalDriver) copyCatalog(ctx context.Context) error {
 		return err
 	}
 	d.copiedVersion, d.copyDue = wanted.Version, time.Now().Add(leastPause*time.Since(started))
-	d.surveyDue = time.Now().Add(time.Duration(len(wanted.Queues))*surveyPause - probeInterval)
+	d.fullProbeDue = time.Now().Add(time.Duration(len(wanted.Queues))*fullProbePause - probeInterval)
 	return nil
 }
 

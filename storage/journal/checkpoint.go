@@ -18,8 +18,8 @@ import (
 const (
 	// probeInterval is the longest time between looks at the database.
 	probeInterval = time.Second
-	// surveyPause is the time, for each queue, between the probes that read them all. The others read those in use.
-	surveyPause = 6 * time.Millisecond
+	// fullProbePause is the time, for each queue, between the probes that read them all. The others read those in use.
+	fullProbePause = 6 * time.Millisecond
 )
 
 // start treats the oldest chunk as frozen, since the last process may have died while moving it.
@@ -86,7 +86,7 @@ func (d *journalDriver) probe(ctx context.Context) error {
 	if err := d.prepare(ctx); err != nil {
 		return err
 	}
-	if version == d.copiedVersion && time.Now().Before(d.surveyDue) {
+	if version == d.copiedVersion && time.Now().Before(d.fullProbeDue) {
 		return d.checkQueues(ctx, inUse)
 	}
 	d.headCache.stale = true

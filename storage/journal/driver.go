@@ -44,8 +44,8 @@ type journalDriver struct {
 	copiedVersion int64
 	// copyDue is when to copy them anyway, since a change of policy leaves the version as it is.
 	copyDue time.Time
-	// surveyDue is when a probe is next to read all queues.
-	surveyDue time.Time
+	// fullProbeDue is when a probe is next to read all queues.
+	fullProbeDue time.Time
 	// inUse has the queues that have had a receiver since the last probe.
 	inUse map[string]bool
 	// frozen, unless nil, has the keys of a chunk that may or may not be in the database.

@@ -167,7 +167,7 @@ func (d *Deliveries) sample(list []*section) error {
 	if len(list) == 0 {
 		return nil
 	}
-	// The survey looks at the start of each range, and so at the two places where a backlog is likeliest.
+	// Scouting looks at the start of each range, and so at the two places where a backlog is likeliest.
 	index, newest := indexOf(list), max(d.MiddleKey, d.LastKey-int64(d.medium()))
 	return sampler[Row]{read: d.ReadKeys, key: func(row *Row) int64 { return row.Key }, visit: func(row *Row, weight int) {
 		if s := index.of(row); s != nil {

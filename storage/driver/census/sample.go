@@ -10,7 +10,7 @@ import (
 // A sample reads short windows of keys, and lets each row stand for the keys around its window. Rows come
 // and go, so the keys have holes of any width. The sample therefore has three stages:
 //
-//  1. A survey cuts the keys into pieces, and reads the first rows of each. That finds the wide holes and
+//  1. Scouting cuts the keys into pieces, and reads the first rows of each. That finds the wide holes and
 //     the stragglers in them, which need no estimate, and tells how dense the rest is.
 //  2. Windows are spread over the rest, each at random within its own piece, and wide enough for a few rows.
 //  3. A window that is fuller than expected has met a run of rows. What is left of it is sampled in turn.
@@ -20,9 +20,9 @@ import (
 const (
 	// windowRows is what a window should hold, and windowLimit the most that is read of it.
 	windowRows, windowLimit = 8, 32
-	// A survey has so many pieces for each region that the last has left, within these bounds.
-	surveyPieces, leastPieces, mostPieces = 8, 32, 1024
-	mostSurveys                           = 6
+	// A round of scouting has so many pieces for each region that the last has left, within these bounds.
+	scoutPieces, leastPieces, mostPieces = 8, 32, 1024
+	mostScoutings                        = 6
 )
 
 // Range is the numbers from From up to, but without, To.
@@ -65,7 +65,7 @@ func (s sampler[Row]) sample(windows int, keys ...Range) (err error) {
 			open = append(open, region{Range: r, weight: 1, density: 1})
 		}
 	}
-	if open, err = s.survey(open); err != nil {
+	if open, err = s.scout(open); err != nil {
 		return err
 	}
 	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // a sample
@@ -76,9 +76,9 @@ func (s sampler[Row]) sample(windows int, keys ...Range) (err error) {
 	return err
 }
 
-// survey goes on while it finds wide holes, or while one region seems to have many of the rows.
-func (s sampler[Row]) survey(open []region) (_ []region, err error) {
-	for round, n := 0, leastPieces; round < mostSurveys; round++ {
+// scout goes on while it finds wide holes, or while one region seems to have many of the rows.
+func (s sampler[Row]) scout(open []region) (_ []region, err error) {
+	for round, n := 0, leastPieces; round < mostScoutings; round++ {
 		before, pieces := widthOf(open), divide(open, n)
 		// A region's first piece begins among rows, and so would look too full. It alone keeps what is known.
 		for i := 1; i < len(pieces); i++ {
@@ -91,7 +91,7 @@ func (s sampler[Row]) survey(open []region) (_ []region, err error) {
 		}
 		switch {
 		case widthOf(open) < before*3/4:
-			n = min(max(surveyPieces*len(open), leastPieces), mostPieces)
+			n = min(max(scoutPieces*len(open), leastPieces), mostPieces)
 		case slices.Max(sharesOf(open)) > 4.0/leastPieces:
 			n = leastPieces
 		default:
