@@ -96,8 +96,8 @@ func placeIn(list *mappings.ListPlaces) int64 {
 
 // allHeads skips through the index, unless that would lead through a surveyed queue's dead rows.
 func (s scope) allHeads(ctx context.Context) ([]driver.Head, error) {
-	if s.canSurvey() {
-		surveyed := mappings.ListSurveyed{Partition: s.partition}
+	surveyed := mappings.ListSurveyed{Partition: s.partition}
+	if s.canSurvey() && !s.surveyor.sawNone.Load() {
 		if err := s.read(ctx, &surveyed); err != nil {
 			return nil, err
 		}
@@ -110,7 +110,12 @@ func (s scope) allHeads(ctx context.Context) ([]driver.Head, error) {
 		}
 	}
 	list := mappings.ListHeads{Partition: s.partition}
-	err := s.read(ctx, append(s.refreshStatistics(), &list)...)
+	commands := append(s.refreshStatistics(), &list)
+	if s.canSurvey() {
+		commands = append(commands, &surveyed)
+	}
+	err := s.read(ctx, commands...)
+	s.surveyor.sawNone.Store(err == nil && len(surveyed.Rows) == 0)
 	var heads []driver.Head
 	ready := map[string]bool{}
 	for _, row := range list.Rows {

@@ -87,7 +87,7 @@ func (s scope) blameRemoval(ctx context.Context, failure error) (bool, error) {
 		return false, nil
 	}
 	find := mappings.FindQueues{Partition: s.partition, Names: namesOf(stale.used)}
-	if err := s.read(ctx, &find); hasFault(err, engine.StaleKey) {
+	if err := s.read(ctx, &find); hasFault(err, engine.StaleKey) || hasFault(err, engine.Refused) { // as during a restore
 		return false, nil
 	} else if err != nil {
 		return false, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/restante-mq/restante/database/internal/span"
@@ -33,6 +34,8 @@ const (
 type surveyor struct {
 	stop func()
 	wake async.Signal
+	// sawNone is true if the last poll of all queues found none surveyed.
+	sawNone atomic.Bool
 
 	mu sync.Mutex
 	// looking has the time that has gone into looks at queues that are not surveyed.

@@ -79,13 +79,13 @@ func TestOpeningACurrentDatabaseRunsNoDDLAndTakesNoLock(t *testing.T) {
 		tap, through := s.tapped()
 		s.must.NoError(through.open().Close())
 		s.must.Regexp("CREATE TABLE", tap.sent())
-		s.must.Regexp("advisory|GET_LOCK", tap.sent())
+		s.must.Regexp("try_advisory|GET_LOCK", tap.sent())
 
 		tap, through = s.tapped()
 		through.open()
 		_, err := s.dialect.Migrate(s.ctx, through.config())
 		s.must.NoError(err)
-		s.must.NotRegexp("CREATE |ALTER |DROP |INSERT |advisory|GET_LOCK", tap.sent())
+		s.must.NotRegexp("CREATE |ALTER |DROP |INSERT |try_advisory|GET_LOCK", tap.sent())
 	})
 }
 
