@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/mochi-mqtt/server/v2/listeners"
@@ -25,6 +26,8 @@ type listener struct {
 	// open ends when Close begins. grace ends closeGrace later, which closes the remaining sockets.
 	open, grace     context.Context
 	close, endGrace context.CancelFunc
+	// admitting orders each admission before or after the end of open.
+	admitting sync.Mutex
 }
 
 func (h *hook) wrapListeners() {
@@ -44,6 +47,11 @@ func (l *listener) Serve(establish listeners.EstablishFn) {
 
 // handle serves one connection. A panic in mochi ends only that connection.
 func (l *listener) handle(establish listeners.EstablishFn, id string, conn net.Conn) (err error) {
+	if !l.admit() {
+		socket.Cut(conn)
+		return nil
+	}
+	defer l.hook.server.Listeners.ClientsWg.Done()
 	r := newReader(l, conn)
 	defer r.end()
 	defer func() {
@@ -59,9 +67,22 @@ func (l *listener) handle(establish listeners.EstablishFn, id string, conn net.C
 	return establish(id, r)
 }
 
+// admit counts a connection among those that a shutdown waits for, unless that has begun. mochi itself counts it too late.
+func (l *listener) admit() bool {
+	l.admitting.Lock()
+	defer l.admitting.Unlock()
+	open := l.open.Err() == nil
+	if open {
+		l.hook.server.Listeners.ClientsWg.Add(1)
+	}
+	return open
+}
+
 // Close also ends the clients that are silent or do not read, for which mochi would wait.
 func (l *listener) Close(closeClients listeners.CloseFn) {
+	l.admitting.Lock()
 	l.close()
+	l.admitting.Unlock()
 	time.AfterFunc(closeGrace, l.endGrace)
 	l.Listener.Close(closeClients)
 }
