@@ -4,16 +4,23 @@ import (
 	"database/sql"
 	"fmt"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/restante-mq/restante/integration/fixture"
 	"github.com/restante-mq/restante/integration/internal/sqlitedisk"
 	"github.com/restante-mq/restante/storage"
 	"github.com/restante-mq/restante/storage/storagetest"
 )
 
+// quickToFill leaves out MySQL except in a large run. It takes the longest, and shares its scripts with MariaDB.
+func quickToFill(engines []engine) []engine {
+	return slices.DeleteFunc(slices.Clone(engines), func(e engine) bool { return e == onMySQL && !fixture.Large() })
+}
+
 func TestABacklogIsSweptAndDrainedUnderAHeapCap(t *testing.T) {
-	on(t, everywhere, func(s *site) {
+	on(t, quickToFill(everywhere), func(s *site) {
 		const heapCap = 16 << 20
 		half := sized(8_000, 500_000)
 		bodySize := max(64, 3*heapCap/2/half) // so that neither half would fit
@@ -110,7 +117,7 @@ func (s *site) vacuum() {
 }
 
 func TestAReceiveCostsTheSameBehindAnyBacklog(t *testing.T) {
-	onPrivate(t, installable, func(s *site) {
+	onPrivate(t, quickToFill(installable), func(s *site) {
 		m := meter(s)
 		m.fill(1000, "delayed", 0)
 		base := m.cost()
@@ -185,7 +192,7 @@ func (s *site) diskUse() int {
 }
 
 func TestStragglersAmongHeavyTrafficPinNoSpace(t *testing.T) {
-	onPrivate(t, installable, func(s *site) {
+	onPrivate(t, quickToFill(installable), func(s *site) {
 		const count, bodySize = 1000, 8 << 10
 		rounds := sized(6, 60)
 		var sizes []int

@@ -16,7 +16,7 @@ func TestMigrateSQLListsAndPrintsWithoutConnecting(t *testing.T) {
 	require.NoFileExists(t, s.path("restante.db"))
 
 	onPostgres := s.do("migrate", "sql", "LockReady", "--dsn", "postgres://", "--schema", "post")
-	require.Contains(t, onPostgres, "-- $1: partition (integer)\n")
+	require.Contains(t, onPostgres, "-- $4: partition (integer)\n")
 	require.Contains(t, onPostgres, `FROM "post".restante_deliveries`)
 	require.Contains(t, s.do("migrate", "sql", "Tune", "--dsn", "postgres://", "--citus"), "citus.propagate_set_commands")
 

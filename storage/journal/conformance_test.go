@@ -10,6 +10,7 @@ import (
 
 	"github.com/restante-mq/restante/database/postgres"
 	"github.com/restante-mq/restante/database/sqlite"
+	"github.com/restante-mq/restante/integration/fixture"
 	"github.com/restante-mq/restante/integration/testserver"
 	"github.com/restante-mq/restante/storage/driver"
 	"github.com/restante-mq/restante/storage/journal"
@@ -55,5 +56,8 @@ func TestConformanceOnSQLite(t *testing.T) {
 }
 
 func TestConformanceOnPostgres(t *testing.T) {
+	if !testing.Short() && !fixture.Large() {
+		t.Skip("the whole suite runs here only in a large run")
+	}
 	runConformance(t, postgres.Open, testserver.Shared(t, testserver.Postgres).NewDatabase(t))
 }
