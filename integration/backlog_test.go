@@ -151,7 +151,7 @@ func TestTheDatabasesWorkDoesNotGrowWithTheBacklog(t *testing.T) {
 	})
 }
 
-// Of the engines, only PostgreSQL makes a receive read the rows that an old snapshot keeps.
+// Only on PostgreSQL does the meter count the rows that an old snapshot keeps.
 func TestAReceiveRecoversFromAnOldSnapshot(t *testing.T) {
 	onPrivate(t, []engine{onPostgres}, func(s *site) {
 		m := meter(s)
