@@ -75,7 +75,9 @@ func (tx *transaction) adoptQueues(ctx context.Context, source int64) error {
 		target, _ := tx.queue(string(row.Name))
 		tx.lockQueues(row.ID, target.key)
 		tx.add(&mappings.MoveQueue{Source: source, SourceQueue: row.ID, Target: tx.partition, TargetQueue: target.key})
-		tx.arriveIn(target.key, 0, wholeLanes()...)
+		if target.surveyed {
+			tx.arriveIn(target.key, 0, wholeLanes()...)
+		}
 		if !hasPolicy[target.key] {
 			tx.add(&mappings.WritePolicy{Queue: target.key, Policy: row.Policy})
 		}

@@ -80,7 +80,7 @@ func (f *facts) readStarted(ctx context.Context, run runner, batches []driver.Ba
 	if len(reads) == 0 {
 		return nil
 	}
-	if err := run(ctx, each(reads, func(read *mappings.ReadHolders) mappings.Command { return read })...); err != nil {
+	if err := readEach(ctx, run, reads); err != nil {
 		return err
 	}
 	f.started = map[int64]bool{}

@@ -67,14 +67,14 @@ func (c *claim) readSkippedLate(tx *transaction) {
 
 func (c *claim) readSkipped(tx *transaction) {
 	k := c.keys
-	k.turns = mappings.ListTurns{Partition: tx.partition, Queue: c.queue.key, Spans: c.spans.In(driver.Ready), Before: slices.Max(slices.Collect(maps.Values(k.first)))}
+	k.turns = mappings.ListTurns{Partition: tx.partition, Queue: c.queue.key, Before: slices.Max(slices.Collect(maps.Values(k.first)))}
 	if len(c.ready.Rows) >= c.Scan { // nothing beyond these is leased
 		k.turns.Before = min(k.turns.Before, c.ready.Rows[len(c.ready.Rows)-1].Place)
 	}
 	if c.passed() {
 		k.turns.Rows = c.pass.unexpired.Rows
 	} else {
-		k.turns.Spans = span.Set(k.turns.Spans).Between(span.Start, k.turns.Before-1)
+		k.turns.Spans = c.spans.In(driver.Ready).Between(span.Start, k.turns.Before-1)
 		tx.addLook(c.queue, stopsAfter(k.turns.Spans), &k.turns)
 	}
 	locked := index(c.due.Rows, func(row *mappings.Delivery) int64 { return row.ID })

@@ -133,7 +133,7 @@ func (d *sqlDriver) beginCensus(ctx context.Context, partition, middleKey int64)
 	}
 	deliveries := &census.Deliveries{
 		Limit: census.LimitOf(d.config), Now: timeOf(clock.Rows[0].Now), AnyExpired: len(expired.Rows) > 0, Windows: sampleWindows,
-		MiddleKey: middleKey, LastKey: slices.Max(append(each(last.Rows, idOf), middleKey)),
+		MiddleKey: middleKey, LastKey: max(keyAbove(last.Rows)-1, middleKey),
 		ReadKeys: func(keys []census.Range, limit int, visit func(*census.Row)) error {
 			read := mappings.SampleDeliveries{Limit: limit, Windows: each(keys, func(r census.Range) mappings.Window {
 				return mappings.Window{First: r.From, Beyond: r.To}
@@ -192,7 +192,7 @@ func (d *sqlDriver) Collections(ctx context.Context, p driver.Partition) ([]driv
 		LastSeq: func() (int64, error) {
 			var last mappings.FindLastRecord
 			err := d.read(ctx, &last)
-			return slices.Max(append(each(last.Rows, idOf), 0)), err
+			return keyAbove(last.Rows) - 1, err
 		},
 		ReadSeqs: func(collection string, seqs []census.Range, limit int, visit func(*census.Record)) error {
 			reads := each(seqs, func(r census.Range) *mappings.SampleRecords {

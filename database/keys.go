@@ -123,7 +123,7 @@ func (s scope) compare(used map[string]queueRef, rows []mappings.Queue) (removed
 }
 
 func namesOf(queues map[string]queueRef) [][]byte {
-	return each(slices.Collect(maps.Keys(queues)), func(name string) []byte { return []byte(name) })
+	return each(slices.Collect(maps.Keys(queues)), nameBytes)
 }
 
 // resultWithKeys is withKeys for work that gives a result.
